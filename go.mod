@@ -1,0 +1,3 @@
+module github.com/cupo/cupo
+
+go 1.26

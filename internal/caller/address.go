@@ -1,0 +1,119 @@
+package caller
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// DefaultIPv6Prefix is the network that an ISP commonly gives one customer.
+const DefaultIPv6Prefix = 56
+
+// ForwardedFor is the header in which proxies name the client by default.
+const ForwardedFor = "X-Forwarded-For"
+
+// Network says how a request's address is found and counted. The zero value
+// trusts no proxy.
+type Network struct {
+	// Trusted lists the proxies whose word is taken for the client's address.
+	Trusted []netip.Prefix
+	// Header is where they give it, in canonical form. Empty means ForwardedFor.
+	Header string
+	// IPv6Prefix is how many bits of an IPv6 address make one caller. Zero means DefaultIPv6Prefix.
+	IPv6Prefix int
+}
+
+// HeaderName returns the header that names the client.
+func (n *Network) HeaderName() string { return cmp.Or(n.Header, ForwardedFor) }
+
+// Trusts reports whether addr is a trusted proxy.
+func (n *Network) Trusts(addr netip.Addr) bool {
+	return slices.ContainsFunc(n.Trusted, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// Client returns who sent a request that came from peer with these lines of the
+// forwarding header. It reads from the right, since a client can write anything
+// on the left, and stops at the first hop that is untrusted or is followed by garbage.
+func (n *Network) Client(peer netip.Addr, lines []string) netip.Addr {
+	for _, line := range slices.Backward(lines) {
+		for line != "" {
+			comma := strings.LastIndexByte(line, ',')
+			entry := strings.TrimSpace(line[comma+1:])
+			line = line[:max(comma, 0)]
+			if entry == "" {
+				continue
+			}
+			if !n.Trusts(peer) {
+				return peer
+			}
+			if n.Header == "Forwarded" {
+				entry = forParameter(entry)
+			}
+			hop, ok := ParseAddr(entry)
+			if !ok {
+				return peer
+			}
+			peer = hop
+		}
+	}
+	return peer
+}
+
+// forParameter returns the "for" of one element of an RFC 7239 header.
+func forParameter(element string) string {
+	for pair := range strings.SplitSeq(element, ";") {
+		if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); strings.EqualFold(name, "for") {
+			return strings.Trim(value, `"`)
+		}
+	}
+	return ""
+}
+
+// ID names the caller at addr. All connections without an address, such as
+// those of a Unix socket, are one caller.
+func (n *Network) ID(addr netip.Addr) ID {
+	if addr.Is6() {
+		network, _ := addr.Prefix(cmp.Or(n.IPv6Prefix, DefaultIPv6Prefix))
+		if addr = network.Addr(); addr.IsUnspecified() {
+			addr = netip.IPv6Loopback() // the zero ID is reserved
+		}
+	}
+	if !addr.IsValid() {
+		addr = netip.IPv4Unspecified()
+	}
+	return FromBytes(addr.As16())
+}
+
+// ParseAddr reads a client's address, dropping any port, zone or IPv4 mapping.
+func ParseAddr(text string) (netip.Addr, bool) {
+	if inner, ok := strings.CutPrefix(text, "["); ok {
+		text, _, _ = strings.Cut(inner, "]")
+	} else if host, port, _ := strings.Cut(text, ":"); !strings.Contains(port, ":") {
+		text = host
+	}
+	if !strings.ContainsAny(text, ".:") { // spares names the cost of an error
+		return netip.Addr{}, false
+	}
+	addr, err := netip.ParseAddr(text)
+	if err != nil || addr.IsMulticast() {
+		return netip.Addr{}, false
+	}
+	return addr.Unmap().WithZone(""), true
+}
+
+// ParseNetwork reads a CIDR, or an address as a network of one.
+func ParseNetwork(text string) (netip.Prefix, error) {
+	network, err := netip.ParsePrefix(text)
+	if addr, addrErr := netip.ParseAddr(text); addrErr == nil {
+		network, err = netip.PrefixFrom(addr, addr.BitLen()), nil
+	}
+	if err != nil {
+		return network, fmt.Errorf("%q is not an address or a CIDR such as 10.0.0.0/8", text)
+	}
+	if addr := network.Addr(); addr.Is4In6() && network.Bits() >= 96 {
+		network = netip.PrefixFrom(addr.Unmap(), network.Bits()-96)
+	}
+	return network.Masked(), nil
+}
