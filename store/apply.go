@@ -1,0 +1,36 @@
+package store
+
+import "github.com/cupo/cupo/internal/meter"
+
+// Apply decides a request at now. states[i] is the counter of charges[i]: Apply
+// fills in each charge's Reading and updates its state, which comes back zero
+// if there is nothing to keep.
+func Apply(limits []Limit, charges []Charge, states []State, now int64) {
+	meters := make([]meter.Meter, 0, 4)
+	for i := range charges {
+		c := &charges[i]
+		if c.Mode == Clear {
+			states[i] = State{}
+		}
+		meters = append(meters, limits[c.Limit].Rule.At(states[i], now, c.Quota, c.Burst))
+		c.Refused = c.Mode <= Shadow && !meters[i].Fits(c.Cost)
+	}
+	admitted := Admitted(charges)
+	for i := range charges {
+		c, m := &charges[i], &meters[i]
+		c.Charged = c.Mode <= Shadow && (c.CountRefused || admitted && !c.Refused)
+		switch {
+		case c.Charged:
+			c.Ticket = m.Charge(c.Cost)
+		case c.Mode == Adjust && c.Delta > 0:
+			m.Charge(c.Delta)
+		case c.Mode == Adjust && c.Delta < 0:
+			m.Refund(-c.Delta, c.Ticket)
+		}
+		c.Size, c.Used, c.Reset, c.RetryAt = m.Size(), m.Used(), m.Reset(), 0
+		if c.Used+c.Cost > c.Size {
+			c.RetryAt = m.RetryAt(c.Cost)
+		}
+		states[i] = m.State()
+	}
+}

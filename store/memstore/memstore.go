@@ -1,0 +1,114 @@
+// Package memstore keeps counters in memory.
+//
+// The table is bounded and holds no pointers, so the garbage collector never
+// scans it. Ended windows are freed unasked, and an idle store uses no CPU.
+package memstore
+
+import (
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cupo/cupo/internal/meter"
+	"github.com/cupo/cupo/store"
+)
+
+// DefaultMaxCallers takes about 140 MB when each caller has two windows.
+const DefaultMaxCallers = 2_000_000
+
+// shardSize is the least that a shard holds when the store is full. It is small
+// enough that rebuilding a shard holds up nobody for long.
+const shardSize = 4096
+
+// A Store is a sharded table of counters.
+type Store struct {
+	shards     []shard
+	seed       seed
+	clock      clock
+	maxCallers int64
+
+	callers, evictions atomic.Int64
+	sweeper            sweeper
+
+	mu      sync.Mutex
+	layouts []*layout
+	columns map[string]column // by the limit's key
+}
+
+// An Option configures a Store.
+type Option func(*Store)
+
+// WithMaxCallers bounds the table; the default is DefaultMaxCallers. A caller
+// takes one place for each group of limits that it is counted in. When the
+// table is full, the lowest counts make way for new callers.
+func WithMaxCallers(n int) Option { return func(s *Store) { s.maxCallers = int64(max(n, 1)) } }
+
+// WithClock replaces the system's clock. Any goroutine may call now.
+func WithClock(now func() time.Time) Option { return func(s *Store) { s.clock.injected = now } }
+
+// New returns an empty store.
+func New(options ...Option) *Store {
+	s := &Store{maxCallers: DefaultMaxCallers, seed: seed{rand.Uint64(), rand.Uint64()}, columns: map[string]column{}}
+	for _, option := range options {
+		option(s)
+	}
+	shards := min(max(s.maxCallers/shardSize, 1), 1<<16)
+	s.shards = make([]shard, 1<<(bits.Len64(uint64(shards))-1))
+	for i := range s.shards {
+		s.shards[i].due = meter.Forever
+	}
+	s.sweeper.due = meter.Forever
+	return s
+}
+
+// Stats describes a store's table.
+type Stats struct {
+	Callers int64
+	// Evictions counts the callers that were forgotten early because the table was full.
+	Evictions int64
+}
+
+// Stats returns the current figures.
+func (s *Store) Stats() Stats { return Stats{s.callers.Load(), s.evictions.Load()} }
+
+// Close stops the freeing of ended windows.
+func (s *Store) Close() error {
+	s.sweeper.stop()
+	return nil
+}
+
+// Bind implements [store.Store]. The result is a *Counters.
+func (s *Store) Bind(limits []store.Limit) store.Counters {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := &Counters{store: s, limits: slices.Clone(limits)}
+	// A limit keeps its column for good, so no row is rewritten when a policy changes.
+	fresh := map[string]*layout{}
+	for _, limit := range limits {
+		if _, known := s.columns[limit.Key]; !known {
+			if fresh[limit.Group] == nil {
+				fresh[limit.Group] = &layout{index: len(s.layouts), stride: idWords}
+				s.layouts = append(s.layouts, fresh[limit.Group])
+			}
+			s.columns[limit.Key] = fresh[limit.Group].add(limit)
+		}
+		c.columns = append(c.columns, s.columns[limit.Key])
+	}
+	return c
+}
+
+// A seed keeps callers, who choose their own keys and addresses, from choosing
+// their place in the table.
+type seed [2]uint64
+
+func (s *seed) hash(id store.Caller) uint64 {
+	hi, lo := bits.Mul64(id.Hi^s[0], id.Lo^s[1])
+	hi, lo = bits.Mul64(hi^lo, 0x9e3779b97f4a7c15)
+	return hi ^ lo
+}
+
+// shardIndex takes a hash's low bits; a table takes its high ones.
+func (s *Store) shardIndex(hash uint64) int { return int(hash & uint64(len(s.shards)-1)) }

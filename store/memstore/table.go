@@ -1,0 +1,104 @@
+package memstore
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/cupo/cupo/internal/meter"
+	"github.com/cupo/cupo/store"
+)
+
+// A table holds one shard's rows of one layout, open-addressed with linear
+// probing. The zero table is empty.
+type table struct {
+	words  []int64
+	stride int
+	slots  int
+	rows   int
+	room   int // rows that it holds before it must be rebuilt
+	layout *layout
+	newest store.Caller
+}
+
+func (t *table) row(slot int) row { return t.words[slot*t.stride:][:t.stride] }
+
+func (t *table) home(hash uint64) int {
+	slot, _ := bits.Mul64(hash, uint64(t.slots))
+	return int(slot)
+}
+
+func (t *table) next(slot int) int {
+	if slot++; slot == t.slots {
+		return 0
+	}
+	return slot
+}
+
+// find returns id's slot, or else the vacant slot where it belongs.
+func (t *table) find(id store.Caller, hash uint64) (slot int, found bool) {
+	if t.slots == 0 {
+		return 0, false
+	}
+	for slot = t.home(hash); ; slot = t.next(slot) {
+		r := row(t.words[slot*t.stride:][:idWords])
+		if r.id() == id {
+			return slot, true
+		}
+		if r.vacant() {
+			return slot, false
+		}
+	}
+}
+
+// add copies in a row that is not there yet. The table must have room.
+func (t *table) add(r row, seed *seed) {
+	slot, _ := t.find(r.id(), seed.hash(r.id()))
+	copy(t.row(slot), r)
+	t.rows++
+}
+
+// remove vacates a slot, and closes the gap so that no probe ends early.
+func (t *table) remove(gap int, seed *seed) {
+	behind := func(from, to int) int { return (to - from + t.slots) % t.slots }
+	for slot := t.next(gap); !t.row(slot).vacant(); slot = t.next(slot) {
+		if home := t.home(seed.hash(t.row(slot).id())); behind(home, slot) >= behind(gap, slot) {
+			copy(t.row(gap), t.row(slot))
+			gap = slot
+		}
+	}
+	clear(t.row(gap))
+	t.rows--
+}
+
+// survey counts the rows that have not ended, and says when the first of them will.
+func (t *table) survey(now int64) (live int, due int64) {
+	due = meter.Forever
+	for slot := range t.slots {
+		if end := t.layout.end(t.row(slot)); end > now {
+			live, due = live+1, min(due, end)
+		}
+	}
+	return live, due
+}
+
+// rebuild drops the rows that have ended, and makes room for at least the given number.
+func (t *table) rebuild(rows int, now int64, seed *seed) {
+	old := *t
+	*t = table{layout: old.layout, stride: old.layout.stride, newest: old.newest}
+	if rows == 0 {
+		return
+	}
+	// Small tables are sparse, for speed. Large ones stay 70 to 86% full, for memory.
+	slots, fullest := 3*rows, 50
+	if rows > 256 {
+		slots, fullest = rows*100/70, 86
+	}
+	t.words = slices.Grow(t.words, slots*t.stride) // rounds up to what is really allocated
+	t.slots = cap(t.words) / t.stride
+	t.words, t.room = t.words[:t.slots*t.stride], t.slots*fullest/100
+	for slot := range old.slots {
+		if r := old.row(slot); old.layout.end(r) > now {
+			t.add(r, seed)
+		}
+	}
+}
