@@ -14,7 +14,7 @@ var hostPattern = regexp.MustCompile(`^(\*\.)?[\w-]+(\.[\w-]+)*\.?$`)
 // parseHost returns the form in which a route's host is looked up: in lower
 // case, and as ".example.com" for *.example.com.
 func parseHost(text string) (string, error) {
-	if addr, err := netip.ParseAddr(strings.Trim(text, "[]")); err == nil {
+	if addr, err := netip.ParseAddr(strings.Trim(text, "[]")); err == nil && addr.Zone() == "" {
 		return addr.String(), nil
 	}
 	if len(text) > maxHost || !hostPattern.MatchString(text) {

@@ -3,7 +3,6 @@ package policy
 import (
 	"iter"
 	"net/url"
-	"slices"
 	"strings"
 )
 
@@ -13,19 +12,9 @@ const unnamed = "\x00\x01"
 // probe yields the route that wins each of the least specific requests that
 // route matches: those with an unnamed value wherever it allows any.
 func (r *Router) probe(route Route) iter.Seq[int] {
-	methods, hosts := route.Methods, slices.Clone(route.Hosts)
+	methods, hosts := route.Methods, probeHosts(route.Hosts)
 	if len(methods) == 0 {
 		methods = []string{unnamed}
-	}
-	if len(hosts) == 0 {
-		hosts = []string{unnamed}
-	}
-	for i, text := range hosts {
-		if host, _ := parseHost(text); strings.Contains(host, ":") {
-			hosts[i] = "[" + host + "]"
-		} else {
-			hosts[i] = strings.Replace(text, "*", unnamed, 1)
-		}
 	}
 	return func(yield func(int) bool) {
 		for _, p := range patternsOf(route) {
@@ -40,6 +29,22 @@ func (r *Router) probe(route Route) iter.Seq[int] {
 			}
 		}
 	}
+}
+
+func probeHosts(patterns []string) (hosts []string) {
+	if len(patterns) == 0 {
+		return []string{unnamed}
+	}
+	for _, text := range patterns {
+		host, _ := parseHost(text)
+		if strings.HasPrefix(host, ".") {
+			host = unnamed + host
+		} else if strings.Contains(host, ":") {
+			host = "[" + host + "]"
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts
 }
 
 // probes yields p's least specific paths: one, or for {rest...} one of every

@@ -1,0 +1,122 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// The bounds of a file. All but the first hold with its aliases written out.
+const (
+	maxFileSize = 32 << 20
+	maxNodes    = 2_000_000 // names, values, lists and mappings
+	maxDepth    = 32
+	maxNameSize = 256
+)
+
+// Load reads and validates the policy in a YAML or JSON file. If the file can
+// be opened but is not valid, the error is [Errors].
+func Load(path string) (*Policy, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// Parse is [Load] for a file's contents. The filename appears in errors and,
+// without its folder and extension, is the policy's default name.
+func Parse(filename string, data []byte) (*Policy, error) {
+	r := &report{file: filename, places: map[field]place{}, unread: map[field]bool{}, damaged: map[field]bool{}}
+	node := r.document(data)
+	if node == nil {
+		return nil, r.err()
+	}
+	base := filepath.Base(filename)
+	p := policyFields.read(r.value(root, node, node))
+	if p.Name == "" {
+		p.Name = strings.TrimSuffix(base, filepath.Ext(base))
+	}
+	if err := p.validate(r); err != nil {
+		return nil, err
+	}
+	return &p, nil
+}
+
+// document returns the file's one document, or reports why it cannot.
+func (r *report) document(data []byte) *yaml.Node {
+	start := position{1, 1}
+	if len(data) > maxFileSize {
+		r.add(root, start, fmt.Sprintf("a policy file is at most %d MiB", maxFileSize>>20))
+		return nil
+	}
+	var documents []yaml.Node
+	if err := yaml.Load(data, &documents, yaml.WithAllDocuments()); err != nil {
+		r.failSyntax(err)
+		return nil
+	}
+	// A stray --- makes an empty document, which hides nothing.
+	documents = slices.DeleteFunc(documents, func(d yaml.Node) bool { return isNull(d.Content[0]) })
+	switch {
+	case len(documents) == 0:
+		r.add(root, start, "the file is empty; a policy needs at least one limit")
+	case len(documents) > 1:
+		r.add(root, positionOf(&documents[1]), "a second document starts here; a file holds one policy")
+	default:
+		if node := documents[0].Content[0]; new(extent).admits(node, 0, r) {
+			return node
+		}
+	}
+	return nil
+}
+
+func (r *report) failSyntax(err error) {
+	fault, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		r.add(root, position{1, 1}, err.Error())
+		return
+	}
+	message := "not valid YAML: " + fault.Message
+	if fault.ContextMsg != "" && fault.ContextMark.Line > 0 {
+		message += fmt.Sprintf(" (%s at line %d)", fault.ContextMsg, fault.ContextMark.Line)
+	}
+	switch {
+	case fault.Stage == yaml.ReaderStage:
+		message = fmt.Sprintf("not UTF-8 text: %s at byte %d", fault.Message, fault.Mark.Index)
+	case strings.Contains(fault.ContextMsg, "flow"):
+		message += `; inside [ ] or { }, quote any text that has braces, such as "/users/{id}"`
+	case strings.Contains(fault.Message, "cannot start any token"):
+		message += "; indent with spaces, not tabs, and quote text that starts with @, % or `"
+	}
+	r.add(root, position{max(fault.Mark.Line, 1), max(fault.Mark.Column, 1)}, message)
+}
+
+// An extent is the size of a document with its aliases written out.
+type extent struct{ nodes, bytes int }
+
+// admits adds n to the extent, and reports the first bound that it passes.
+// The bound on depth also ends an alias that holds itself.
+func (e *extent) admits(n *yaml.Node, depth int, r *report) bool {
+	target := resolve(n)
+	e.nodes, e.bytes = e.nodes+1, e.bytes+len(target.Value)
+	switch {
+	case depth > maxDepth:
+		r.add(root, positionOf(n), fmt.Sprintf("nested more than %d deep", maxDepth))
+	case e.nodes > maxNodes || e.bytes > maxFileSize:
+		r.add(root, positionOf(n), fmt.Sprintf("with its aliases written out, the policy has over %d names and values, or over %d MiB", maxNodes, maxFileSize>>20))
+	default:
+		return !slices.ContainsFunc(target.Content, func(child *yaml.Node) bool { return !e.admits(child, depth+1, r) })
+	}
+	return false
+}
