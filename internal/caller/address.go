@@ -88,13 +88,13 @@ func (n *Network) ID(addr netip.Addr) ID {
 
 // ParseAddr reads a client's address, dropping any port, zone or IPv4 mapping.
 func ParseAddr(text string) (netip.Addr, bool) {
+	if !strings.Contains(text, ".") && !strings.Contains(text, ":") { // spares most names the cost of an error
+		return netip.Addr{}, false
+	}
 	if inner, ok := strings.CutPrefix(text, "["); ok {
 		text, _, _ = strings.Cut(inner, "]")
 	} else if host, port, _ := strings.Cut(text, ":"); !strings.Contains(port, ":") {
 		text = host
-	}
-	if !strings.ContainsAny(text, ".:") { // spares names the cost of an error
-		return netip.Addr{}, false
 	}
 	addr, err := netip.ParseAddr(text)
 	if err != nil || addr.IsMulticast() {

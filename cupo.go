@@ -1,0 +1,72 @@
+// Package cupo enforces rate limits and quotas, from a policy file or from Go.
+//
+//	lim, err := cupo.Load("policy.yaml")
+//	if err != nil {
+//		log.Fatal(err)
+//	}
+//	defer lim.Close()
+//	http.ListenAndServe(addr, lim.Middleware(mux))
+//
+// Use [Limiter.Middleware] for HTTP. Elsewhere, use [Limiter.Allow] to drop what
+// is over the limit and [Limiter.Wait] to delay it.
+package cupo
+
+import (
+	"net/http"
+
+	"github.com/cupo/cupo/internal/engine"
+	"github.com/cupo/cupo/policy"
+	"github.com/cupo/cupo/store/memstore"
+)
+
+// A Limiter enforces a policy. It is safe for concurrent use.
+type Limiter struct {
+	engine *engine.Engine
+	own    *memstore.Store // nil if the store is the program's
+}
+
+// Load returns a limiter for the policy file at path.
+func Load(path string, options ...Option) (*Limiter, error) {
+	p, err := policy.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	return New(p, options...)
+}
+
+// New returns a limiter for p, which must not change afterwards.
+// It counts in memory unless it is given [WithStore].
+func New(p *policy.Policy, options ...Option) (*Limiter, error) {
+	var s settings
+	for _, option := range options {
+		if err := option(&s); err != nil {
+			return nil, err
+		}
+	}
+	l := &Limiter{}
+	if s.Store == nil {
+		l.own = memstore.New()
+		s.Store = l.own
+	}
+	var err error
+	if l.engine, err = engine.New(p, s.Config); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// Middleware returns next behind the policy. It answers refused requests itself,
+// and puts the policy's headers on every response.
+func (l *Limiter) Middleware(next http.Handler) http.Handler { return l.engine.Middleware(next) }
+
+// Reload enforces p from now on, unless it is invalid. A limit keeps its usage
+// unless its window, algorithm or Per has changed.
+func (l *Limiter) Reload(p *policy.Policy) error { return l.engine.Reload(p) }
+
+// Close ends the limiter's background work. A store given by [WithStore] stays open.
+func (l *Limiter) Close() error {
+	if l.own == nil {
+		return nil
+	}
+	return l.own.Close()
+}

@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/cupo/cupo/internal/wire"
+	"github.com/cupo/cupo/policy"
+	"github.com/cupo/cupo/store"
+)
+
+// A contract is a policy made ready to enforce. It never changes.
+type contract struct {
+	policy *policy.Policy
+	// limits is indexed by store.Charge.Limit: the policy's limits and then,
+	// if it has CORS origins, a twin of each for preflights.
+	limits   []*limit
+	counters store.Counters
+
+	router   *policy.Router
+	routes   []selection
+	unrouted selection
+
+	callers        directory
+	requestHeaders []string
+	headers        []wire.Header
+	refusal        refusal
+	direct         direct
+}
+
+// A selection is the limits that a request meets, in the policy's order, and its cost.
+type selection struct {
+	limits []*limit
+	cost   int64
+	exempt bool
+}
+
+func compile(p *policy.Policy, config *Config) (*contract, error) {
+	c := &contract{policy: p, router: policy.NewRouter(p.Routes), unrouted: selection{cost: 1}}
+	routesOf := map[string][]int{}
+	for i, route := range p.Routes {
+		for _, name := range route.Limits {
+			routesOf[name] = append(routesOf[name], i)
+		}
+	}
+
+	var stored []store.Limit
+	c.routes = make([]selection, len(p.Routes))
+	for i := range p.Limits {
+		l := newLimit(p, i, config.Identify != nil)
+		routes := routesOf[l.Name]
+		c.limits, stored = append(c.limits, l), append(stored, l.stored(p.Name, routes))
+		c.requestHeaders = append(c.requestHeaders, l.requestHeaders()...)
+		if len(routes) == 0 {
+			c.unrouted.limits = append(c.unrouted.limits, l)
+		}
+		for _, route := range routes {
+			c.routes[route].limits = append(c.routes[route].limits, l)
+		}
+	}
+	for i, route := range p.Routes {
+		if route.Exempt {
+			c.routes[i] = selection{exempt: true}
+		} else {
+			c.routes[i] = selection{limits: union(c.routes[i].limits, c.unrouted.limits), cost: cmp.Or(route.Cost, 1)}
+		}
+	}
+	if len(p.CORSOrigins) > 0 {
+		c.limits = append(c.limits, c.limits...)
+		for _, l := range stored {
+			stored = append(stored, store.Limit{Key: l.Key + " preflight", Group: l.Group + " preflight", Rule: l.Rule})
+		}
+	}
+	slices.Sort(c.requestHeaders)
+	c.requestHeaders = slices.Compact(c.requestHeaders)
+
+	var err error
+	if c.callers, err = newDirectory(p.Callers, p.Plans); err != nil {
+		return nil, err
+	}
+	if c.headers, err = newHeaders(p.Headers); err != nil {
+		return nil, err
+	}
+	if c.refusal, err = newRefusal(p.Reject); err != nil {
+		return nil, err
+	}
+	c.counters = config.Store.Bind(stored)
+	c.direct = newDirect(c)
+	return c, nil
+}
+
+// selectFor returns the limits of both readings of a path, at the higher cost.
+func (c *contract) selectFor(match policy.Match) selection {
+	a := c.route(match.Routes[0])
+	if match.Routes[0] == match.Routes[1] {
+		return a
+	}
+	b := c.route(match.Routes[1])
+	return selection{union(a.limits, b.limits), max(a.cost, b.cost), a.exempt && b.exempt}
+}
+
+func (c *contract) route(index int) selection {
+	if index < 0 {
+		return c.unrouted
+	}
+	return c.routes[index]
+}
+
+func union(a, b []*limit) []*limit {
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, func(a, b *limit) int { return a.index - b.index })
+	return slices.Compact(all)
+}

@@ -1,0 +1,62 @@
+package engine
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+)
+
+const (
+	allowOrigin   = "Access-Control-Allow-Origin"
+	exposeHeaders = "Access-Control-Expose-Headers"
+)
+
+// allowedOrigin returns what a refusal of r says in Access-Control-Allow-Origin, if anything.
+func (c *contract) allowedOrigin(r *Request) string {
+	origins := c.policy.CORSOrigins
+	if len(origins) == 0 {
+		return ""
+	}
+	switch origin := first(r.Header, "Origin"); {
+	case origin == "":
+		return ""
+	case slices.ContainsFunc(origins, func(allowed string) bool { return strings.EqualFold(allowed, origin) }):
+		return origin
+	case slices.Contains(origins, "*"):
+		return "*"
+	default:
+		return ""
+	}
+}
+
+// isPreflight reports whether a browser is asking leave to send a request.
+// Preflights carry no key, and a script cannot read a refused one, so they must
+// not run out with the requests that they precede.
+func isPreflight(r *Request) bool {
+	return r.Method == http.MethodOptions && first(r.Header, "Access-Control-Request-Method") != ""
+}
+
+// addCORS lets scripts read the fields so far, if they may read the response.
+func (x *Exchange) addCORS(header Header) {
+	allows := x.refused && x.origin != ""
+	if len(x.fields) == 0 || !allows && len(values(header, allowOrigin)) == 0 {
+		return
+	}
+	exposed := slices.Clone(values(header, exposeHeaders))
+	for _, f := range x.fields {
+		if f.Name != "Content-Type" {
+			exposed = append(exposed, f.Name)
+		}
+	}
+	if len(exposed) > 0 {
+		x.fields = append(x.fields, Field{exposeHeaders, strings.Join(exposed, ", ")})
+	}
+	if !allows {
+		return
+	}
+	vary := append(slices.Clone(values(header, "Vary")), "Origin")
+	x.fields = append(x.fields, Field{allowOrigin, x.origin}, Field{"Vary", strings.Join(vary, ", ")})
+	if x.origin != "*" {
+		x.fields = append(x.fields, Field{"Access-Control-Allow-Credentials", "true"})
+	}
+}

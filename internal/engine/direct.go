@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cupo/cupo/internal/caller"
+	"github.com/cupo/cupo/policy"
+	"github.com/cupo/cupo/store"
+	"github.com/cupo/cupo/store/memstore"
+)
+
+var exchanges = sync.Pool{New: func() any { return new(Exchange) }}
+
+// direct is the part of a contract that applies without HTTP: the limits that
+// no route names, except those that count only certain answers.
+type direct struct {
+	limits []*limit
+	lane   *memstore.Lane // nil if there is none
+}
+
+func newDirect(c *contract) (d direct) {
+	var charges []store.Charge
+	for _, l := range c.unrouted.limits {
+		if len(l.CountStatus) == 0 {
+			d.limits = append(d.limits, l)
+			l.prepare(extend(&charges), caller.ID{}, l.Quota, 1)
+		}
+	}
+	if memory, ok := c.counters.(*memstore.Counters); ok {
+		d.lane = memory.Lane(charges)
+	}
+	return d
+}
+
+// A Verdict is a decision without HTTP, in the terms of its binding limit.
+// Times are in microseconds.
+type Verdict struct {
+	// Limit is nil if no limit shows.
+	Limit            *policy.Limit
+	Quota, Remaining int64
+	Reset            int64
+	// Wait is zero if the request is admitted.
+	Wait int64
+	// Never says that no wait will help: the cost is above a quota.
+	Never bool
+	// Held is the request's exchange if it has concurrent slots to Finish.
+	Held *Exchange
+}
+
+type planKey struct{}
+
+// WithPlan returns a context in which Decide's caller is on the named plan.
+func WithPlan(ctx context.Context, plan string) context.Context {
+	return context.WithValue(ctx, planKey{}, plan)
+}
+
+// Decide decides a request that is not HTTP. name stands for whatever each limit
+// counts by. Unless spend is set, it only looks.
+func (e *Engine) Decide(ctx context.Context, name string, cost int64, spend bool) (Verdict, error) {
+	c := e.contract.Load()
+	if cost < 1 || cost > policy.MaxQuota {
+		return Verdict{}, fmt.Errorf("cupo: the cost is %d; it must be from 1 to 2^50", cost)
+	}
+	var h holder
+	if len(c.policy.Plans) > 0 {
+		h.plan, _ = ctx.Value(planKey{}).(string)
+	}
+	if d := &c.direct; d.lane != nil && spend && h.plan == "" {
+		id := e.named(d.limits[0], name, &h)
+		if c.callers.empty() || c.callers.find(&h) == nil {
+			if binding, remaining, reset, ok := d.lane.Admit(id, cost); ok {
+				l := d.limits[binding].Limit
+				return Verdict{Limit: l, Quota: l.Quota, Remaining: remaining, Reset: reset}, nil
+			}
+		}
+		return e.decideInFull(ctx, c, name, cost, spend, &resolved{d.limits[0], id, h}, "")
+	}
+	return e.decideInFull(ctx, c, name, cost, spend, &resolved{}, h.plan)
+}
+
+// resolved is a name as one limit sees it.
+type resolved struct {
+	under  *limit
+	id     caller.ID
+	holder holder
+}
+
+func (e *Engine) decideInFull(ctx context.Context, c *contract, name string, cost int64, spend bool, who *resolved, plan string) (Verdict, error) {
+	if len(c.direct.limits) == 0 {
+		return Verdict{}, errors.New("cupo: no limit applies without HTTP: each belongs to a route or counts only some statuses")
+	}
+	x := exchanges.Get().(*Exchange)
+	x.start(c)
+	for _, l := range c.direct.limits {
+		if who.under == nil || who.under.onlyAddress != l.onlyAddress || who.under.global != l.global {
+			who.under, who.holder = l, holder{plan: plan}
+			who.id = e.named(l, name, &who.holder)
+		}
+		if quota, exempt := c.quota(l, &who.holder); !exempt {
+			charge := extend(&x.charges)
+			l.prepare(charge, who.id, quota, cost)
+			if !spend {
+				charge.Mode = store.Adjust
+			}
+		}
+	}
+	if err := x.decide(ctx); err != nil {
+		exchanges.Put(x)
+		return Verdict{}, err
+	}
+	v := x.verdict(spend)
+	if v.Held == nil {
+		exchanges.Put(x)
+	}
+	return v, nil
+}
+
+// named returns the caller that name means to l, and says in h whose terms apply.
+func (e *Engine) named(l *limit, name string, h *holder) caller.ID {
+	if l.global {
+		h.plan = ""
+		return caller.Everyone
+	}
+	if l.onlyAddress {
+		if address, ok := caller.ParseAddr(name); ok {
+			h.address = address
+			return e.config.Network.ID(address)
+		}
+	}
+	h.key = caller.Hash(name)
+	return h.key
+}
+
+func (x *Exchange) verdict(spent bool) (v Verdict) {
+	for i := range x.charges {
+		c := &x.charges[i]
+		if x.holdsSlot(c) {
+			v.Held = x
+		}
+		if x.shows(c) {
+			v.Never = v.Never || c.Cost > c.Size
+			x.refused = x.refused || !spent && c.RetryAt != 0
+		}
+	}
+	if c := x.binding(); c != nil {
+		v.Limit, v.Quota, v.Remaining, v.Reset = x.limitOf(c).Limit, c.Quota, c.Remaining(), c.Reset
+		if x.refused {
+			v.Wait = max(c.RetryAt-x.now, 1)
+		}
+	}
+	return v
+}

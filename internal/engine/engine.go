@@ -1,0 +1,105 @@
+// Package engine enforces a policy. Every front end takes a request through the
+// same steps:
+//
+//	e.Admit(ctx, request, &x)
+//	if !x.Refused() {
+//		// ask the API
+//		x.Settle(ctx, status, header)
+//	}
+//	reply := x.Render(header)
+//	// send the response
+//	x.Finish(ctx)
+//
+// The engine reads no clock of its own: each decision comes with the store's.
+package engine
+
+import (
+	"cmp"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cupo/cupo/internal/caller"
+	"github.com/cupo/cupo/internal/wire"
+	"github.com/cupo/cupo/policy"
+	"github.com/cupo/cupo/store"
+)
+
+// Config is how a policy is deployed. Only Store is required.
+type Config struct {
+	Store   store.Store
+	Network caller.Network
+	// Identify, if set, takes the place of the policy's key.
+	Identify func(*http.Request) (key, plan string)
+	Logger   *slog.Logger
+}
+
+// An Engine enforces one policy at a time. It is safe for concurrent use.
+type Engine struct {
+	config    Config
+	contract  atomic.Pointer[contract]
+	proxyHint sync.Once
+}
+
+// New returns an engine that enforces p.
+func New(p *policy.Policy, config Config) (*Engine, error) {
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	e := &Engine{config: config}
+	if err := e.Reload(p); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// Reload enforces p from now on, unless it is invalid. Requests under way
+// finish under the policy that admitted them.
+func (e *Engine) Reload(p *policy.Policy) error {
+	if err := p.Validate(); err != nil {
+		return err
+	}
+	c, err := compile(p, &e.config)
+	if err == nil {
+		e.contract.Store(c)
+	}
+	return err
+}
+
+// Policy returns the policy in force.
+func (e *Engine) Policy() *policy.Policy { return e.contract.Load().policy }
+
+// Owns reports whether the policy writes the response header of this canonical name.
+func (e *Engine) Owns(name string) bool {
+	return slices.ContainsFunc(e.contract.Load().headers, func(h wire.Header) bool { return h.Name == name })
+}
+
+// RequestHeaders returns the canonical names of the request headers that tell
+// callers apart. The result must not be changed.
+func (e *Engine) RequestHeaders() []string { return e.contract.Load().requestHeaders }
+
+// An Explanation says what a request would meet.
+type Explanation struct {
+	// Routes has the index of the route that each reading of the path matches, if any, once.
+	Routes []int
+	Limits []*policy.Limit
+	Cost   int64
+	Exempt bool
+}
+
+// Explain says what a request would meet, and charges nothing.
+func (e *Engine) Explain(method, host, path string) Explanation {
+	c := e.contract.Load()
+	match := c.router.Match(method, host, path)
+	s := c.selectFor(match)
+	ex := Explanation{Cost: s.cost, Exempt: s.exempt}
+	for _, route := range slices.Compact(match.Routes[:]) {
+		if route >= 0 {
+			ex.Routes = append(ex.Routes, route)
+		}
+	}
+	for _, l := range s.limits {
+		ex.Limits = append(ex.Limits, l.Limit)
+	}
+	return ex
+}

@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"net/netip"
+	"strings"
+
+	"github.com/cupo/cupo/internal/caller"
+	"github.com/cupo/cupo/policy"
+)
+
+// A Header gives the lines of a request's or response's header by canonical name.
+type Header interface{ Values(name string) []string }
+
+// CanonicalHeader is an http.Header that does not canonicalize names again.
+type CanonicalHeader map[string][]string
+
+// Values implements Header.
+func (h CanonicalHeader) Values(name string) []string { return h[name] }
+
+func values(h Header, name string) []string {
+	if h == nil {
+		return nil
+	}
+	return h.Values(name)
+}
+
+func first(h Header, name string) string {
+	if lines := values(h, name); len(lines) > 0 {
+		return lines[0]
+	}
+	return ""
+}
+
+// A Request is what the engine needs to know of an HTTP request.
+type Request struct {
+	Method, Host string
+	// Path and Query are as they came, still escaped.
+	Path, Query string
+	// Peer is the connection's address.
+	Peer   netip.Addr
+	Header Header
+
+	remoteAddr string // stands for Peer, and is parsed only if a limit needs it
+	key, plan  string // from Config.Identify
+}
+
+// An identity works out who sent a request, as far as its limits ask.
+type identity struct {
+	engine  *Engine
+	request *Request
+	match   policy.Match
+
+	address    netip.Addr
+	hasAddress bool
+	key        caller.ID
+	hasKey     bool // has been looked for; it is still zero if there is none
+	// ambiguous is set when a value that a limit counts by is given twice.
+	ambiguous *part
+}
+
+// under returns whose counter the request spends under l, and whose terms apply.
+func (w *identity) under(l *limit, h *holder) (id caller.ID) {
+	*h = holder{}
+	if l.global {
+		return caller.Everyone
+	}
+	for i := range l.parts {
+		p := &l.parts[i]
+		one := w.valueOf(p)
+		if one == (caller.ID{}) {
+			h.address = w.clientAddress()
+			one = w.engine.config.Network.ID(h.address)
+		} else if p.isKey || len(l.parts) == 1 {
+			h.key = one
+		}
+		if i > 0 {
+			one = id.Join(one)
+		}
+		id = one
+	}
+	if h.key != (caller.ID{}) {
+		h.address = netip.Addr{}
+	}
+	if l.byKey {
+		h.plan = w.request.plan
+	}
+	return id
+}
+
+// valueOf returns the hash of the request's value for p, or zero if it has none.
+func (w *identity) valueOf(p *part) (id caller.ID) {
+	if p.isKey && w.hasKey {
+		return w.key
+	}
+	v := w.read(p)
+	if v.Ambiguous {
+		w.ambiguous = p
+	}
+	if v.Text != "" {
+		id = caller.Hash(v.Text)
+	}
+	if p.isKey {
+		w.key, w.hasKey = id, true
+	}
+	return id
+}
+
+func (w *identity) read(p *part) (v caller.Value) {
+	r, clean := w.request, strings.TrimSpace
+	if p.isKey {
+		clean = caller.TrimKey
+	}
+	switch p.source {
+	case fromApplication:
+		v.Text = r.key
+	case fromHeader:
+		if p.name == "Host" { // servers take it out of the headers
+			return caller.Value{Text: strings.ToLower(r.Host)}
+		}
+		v = caller.FromHeader(values(r.Header, p.name), clean)
+	case fromQuery:
+		v = caller.FromQuery(r.Query, p.name, clean)
+	case fromCookie:
+		v = caller.FromCookies(values(r.Header, "Cookie"), p.name, clean)
+	case fromPath:
+		v.Text, v.Ambiguous = w.match.Param(p.name)
+	case fromAddress, fromNowhere:
+	}
+	return v
+}
+
+func (w *identity) clientAddress() netip.Addr {
+	if w.hasAddress {
+		return w.address
+	}
+	e, peer := w.engine, w.request.Peer.Unmap().WithZone("")
+	if !peer.IsValid() {
+		peer, _ = caller.ParseAddr(w.request.remoteAddr)
+	}
+	network := &e.config.Network
+	forwarded := values(w.request.Header, network.HeaderName())
+	if len(forwarded) > 0 && (peer.IsPrivate() || peer.IsLoopback()) && !network.Trusts(peer) {
+		e.proxyHint.Do(func() {
+			e.config.Logger.Warn("all clients behind this proxy share one address's quota; if it is yours, name it in --trusted-proxies (in Go, WithTrustedProxies)",
+				"proxy", peer, "ignored", network.HeaderName())
+		})
+	}
+	w.address, w.hasAddress = network.Client(peer, forwarded), true
+	return w.address
+}

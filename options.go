@@ -1,0 +1,79 @@
+package cupo
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/cupo/cupo/internal/caller"
+	"github.com/cupo/cupo/internal/engine"
+	"github.com/cupo/cupo/store"
+)
+
+// An Option says how a policy is deployed.
+type Option func(*settings) error
+
+type settings struct{ engine.Config }
+
+// WithStore keeps the counters in st, which the program closes after the limiter.
+// The default is a memstore, which starts empty.
+func WithStore(st store.Store) Option {
+	return func(s *settings) error {
+		s.Store = st
+		return nil
+	}
+}
+
+// WithIdentity lets an application that has authenticated a request say who sent
+// it, and on which of the policy's plans. The identity takes the place of the
+// policy's key. A request with an empty one is counted by its address, and an
+// empty or unknown plan leaves the limits' own quotas.
+func WithIdentity(identify func(*http.Request) (id, plan string)) Option {
+	return func(s *settings) error {
+		s.Identify = identify
+		return nil
+	}
+}
+
+// WithTrustedProxies takes the client's address from X-Forwarded-For when a
+// connection comes from one of these addresses or CIDRs. By default none is trusted.
+func WithTrustedProxies(networks ...string) Option {
+	return func(s *settings) error {
+		for _, text := range networks {
+			network, err := caller.ParseNetwork(text)
+			if err != nil {
+				return fmt.Errorf("cupo: trusted proxy: %w", err)
+			}
+			s.Network.Trusted = append(s.Network.Trusted, network)
+		}
+		return nil
+	}
+}
+
+// WithClientIPHeader names the header in which trusted proxies give the client's
+// address, such as "Forwarded" or "X-Real-IP". The default is X-Forwarded-For.
+func WithClientIPHeader(name string) Option {
+	return func(s *settings) error {
+		s.Network.Header = http.CanonicalHeaderKey(name)
+		return nil
+	}
+}
+
+// WithIPv6Prefix says how many bits of an IPv6 address make one caller. The default is 56.
+func WithIPv6Prefix(bits int) Option {
+	return func(s *settings) error {
+		if bits < 1 || bits > 128 {
+			return fmt.Errorf("cupo: the IPv6 prefix is %d bits; it must be from 1 to 128", bits)
+		}
+		s.Network.IPv6Prefix = bits
+		return nil
+	}
+}
+
+// WithLogger sends the limiter's few warnings to logger. The default is slog's.
+func WithLogger(logger *slog.Logger) Option {
+	return func(s *settings) error {
+		s.Logger = logger
+		return nil
+	}
+}
