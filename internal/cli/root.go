@@ -21,9 +21,11 @@ const (
 	exitUsage   = 2
 )
 
+var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
+
 // Main runs the command that os.Args names and returns the exit status.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	defer stop()
 	context.AfterFunc(ctx, stop) // so that a second signal kills
 	return execute(ctx, rootCommand())
@@ -43,7 +45,7 @@ The exit status is 0 on success, 1 on a failure or finding, and 2 on wrong usage
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.PersistentFlags().Var(new(textLogs), logFormatFlag, "format of the logs on standard error: `text|json`")
+	root.PersistentFlags().Var(new(textLogs), logFormatFlag, "`FORMAT` of the logs on standard error: text or json")
 	root.AddCommand(serveCommand(), checkCommand(), replayCommand())
 	return root
 }

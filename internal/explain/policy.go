@@ -1,0 +1,115 @@
+// Package explain puts a policy, and what one request meets in it, into words.
+package explain
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/cupo/cupo/policy"
+)
+
+// Policy writes a summary of a valid policy.
+func Policy(w io.Writer, p *policy.Policy) error {
+	table := newTable(w)
+	fmt.Fprintf(table, "%s is valid: %s. %s\n\n", p.Name, contents(p), keySource(p.Key))
+	fmt.Fprintln(table, limitHeading)
+	for i := range p.Limits {
+		fmt.Fprintln(table, limitRow(p, &p.Limits[i]))
+	}
+	return table.Flush()
+}
+
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+func contents(p *policy.Policy) string {
+	var parts []string
+	add := func(n int, noun string) {
+		if n > 1 {
+			noun += "s"
+		}
+		if n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", noun))
+		}
+	}
+	add(len(p.Limits), "limit")
+	add(len(p.Routes), "route")
+	add(len(p.Plans), "plan")
+	add(len(p.Callers), "caller")
+	return strings.Join(parts, ", ")
+}
+
+func keySource(key policy.Key) string {
+	switch {
+	case key.Header != "":
+		return "The key is the " + key.Header + " header."
+	case key.Query != "":
+		return "The key is the " + key.Query + " query parameter."
+	case key.Cookie != "":
+		return "The key is the " + key.Cookie + " cookie."
+	default:
+		return "It has no key."
+	}
+}
+
+const limitHeading = "LIMIT\tQUOTA\tPER\tCOUNTING"
+
+// limitRow spells out the defaults, which the file does not show.
+func limitRow(p *policy.Policy, l *policy.Limit) string {
+	quota := fmt.Sprintf("%d in flight", l.Quota)
+	if l.Algorithm != policy.Concurrent {
+		quota = fmt.Sprintf("%d in %s", l.Quota, l.Window)
+	}
+	return strings.Join([]string{l.Name, quota, per(p, l), counting(l)}, "\t")
+}
+
+func per(p *policy.Policy, l *policy.Limit) string {
+	switch {
+	case len(l.Per) > 0:
+		return join(l.Per, " + ", func(part policy.Per) string { return string(part) })
+	case p.Key.Present():
+		return string(policy.PerKey)
+	default:
+		return string(policy.PerIP)
+	}
+}
+
+func counting(l *policy.Limit) string {
+	zone := time.UTC
+	if l.Timezone != nil {
+		zone = l.Timezone
+	}
+	notes := []string{l.Algorithm.String()}
+	note := func(applies bool, text string) {
+		if applies {
+			notes = append(notes, text)
+		}
+	}
+	note(l.Algorithm == policy.Fixed && l.Window.Calendar != 0, "calendar in "+zone.String())
+	note(l.Burst > 0, fmt.Sprint("burst of ", l.Burst))
+	note(l.CountRejected, "refusals count")
+	note(len(l.CountStatus) > 0, "counts only "+join(l.CountStatus, ", ", status))
+	note(len(l.RefundStatus) > 0, "refunds "+join(l.RefundStatus, ", ", status))
+	note(l.BlocksCounted, "blocks only what it counts")
+	note(l.CostFrom != "", "cost from "+l.CostFrom)
+	note(l.Shadow, "shadow, never refuses")
+	return strings.Join(notes, "; ")
+}
+
+func status(code int) string {
+	if code < 10 {
+		return strconv.Itoa(code) + "xx"
+	}
+	return strconv.Itoa(code)
+}
+
+func join[T any](items []T, separator string, text func(T) string) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = text(item)
+	}
+	return strings.Join(texts, separator)
+}
