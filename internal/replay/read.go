@@ -62,7 +62,7 @@ func read(log io.Reader) (requests []*request, skipped skippedLines, err error) 
 				requests = append(requests, r)
 			}
 		}
-		if err != nil {
+		if errors.Is(err, io.EOF) {
 			return requests, skipped, nil
 		}
 	}
