@@ -1,0 +1,91 @@
+package demo
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cupo/cupo/policy"
+)
+
+// maxBurst is the most requests that the tour sends to meet a refusal.
+const maxBurst = 2000
+
+// Tour returns shell lines that show p at work on a gateway at base, such as
+// "http://127.0.0.1:8080".
+func Tour(p *policy.Policy, base string) string {
+	const goodKey = goodKeyPrefix + "-key"
+	curl := func(flags, key, target string) string { return curlLine(p.Key, key, flags, base+target) }
+
+	var tour strings.Builder
+	step := func(comment, line string) { fmt.Fprintf(&tour, "\n# %s\n%s\n", comment, line) }
+	step("A request, with its rate-limit headers:", curl("-i", goodKey, "/fields"))
+	step("Readings, in pages:", curl("-i", goodKey, "/readings?from=2025-03-01&to=2025-03-08&resolution=hourly&per_page=3"))
+	if p.Key.Present() {
+		step("A bad key gets 401; good ones start with "+goodKeyPrefix+":", curl("-i", "wrong", "/fields"))
+	}
+	if b, ok := shortestBurst(p); ok {
+		flags := `-s -o /dev/null -w '%{http_code}\n'`
+		if b.method != "GET" {
+			flags += " -X " + quote(b.method)
+		}
+		step(fmt.Sprintf("Go past the limit %q, and count the statuses:", b.limit),
+			curl(flags, goodKey, fmt.Sprintf("%s?n=[1-%d]", b.path, b.requests))+" | uniq -c")
+	}
+	return tour.String()
+}
+
+func curlLine(where policy.Key, key, flags, target string) string {
+	switch {
+	case where.Header != "":
+		flags += " -H " + quote(where.Header+": "+key)
+	case where.Cookie != "":
+		flags += " -b " + quote(where.Cookie+"="+key)
+	case where.Query != "" && strings.Contains(target, "?"):
+		target += "&" + url.QueryEscape(where.Query) + "=" + key
+	case where.Query != "":
+		target += "?" + url.QueryEscape(where.Query) + "=" + key
+	}
+	return "curl " + flags + " " + quote(target)
+}
+
+func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+
+// A burst is a run of like requests that goes past a limit.
+type burst struct {
+	limit, method, path string
+	requests            int64
+}
+
+var wildcard = regexp.MustCompile(`\{[^}]*\}`)
+
+// shortestBurst finds the limit that successful requests, one at a time, spend soonest.
+func shortestBurst(p *policy.Policy) (shortest burst, found bool) {
+	const extra = 5 // refusals to show
+	shortest.requests = maxBurst
+	for _, l := range p.Limits {
+		if l.Shadow || l.Algorithm == policy.Concurrent || len(l.CountStatus) > 0 && !l.CountStatus.Has(200) {
+			continue
+		}
+		var route policy.Route
+		if i := slices.IndexFunc(p.Routes, func(r policy.Route) bool { return slices.Contains(r.Limits, l.Name) }); i >= 0 {
+			route = p.Routes[i]
+		}
+		requests := cmp.Or(l.Burst, l.Quota)/cmp.Or(route.Cost, 1) + extra
+		if requests < shortest.requests && len(route.Hosts) == 0 {
+			path := wildcard.ReplaceAllString(firstOr(route.Paths, "/fields"), "1")
+			shortest, found = burst{l.Name, firstOr(route.Methods, "GET"), path, requests}, true
+		}
+	}
+	return shortest, found
+}
+
+func firstOr(values []string, fallback string) string {
+	if len(values) == 0 {
+		return fallback
+	}
+	return values[0]
+}

@@ -1,0 +1,56 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+)
+
+// A StallConn is a connection whose writes fail once the peer has taken nothing
+// for Timeout. Unlike a deadline for a whole message, that spares long streams.
+type StallConn struct {
+	net.Conn
+	Timeout time.Duration
+}
+
+func (c *StallConn) Write(p []byte) (int, error) {
+	if err := c.SetWriteDeadline(time.Now().Add(c.Timeout)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
+}
+
+// CloseWrite keeps the half-close that tunnels and early answers rely on.
+func (c *StallConn) CloseWrite() error {
+	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// A listener accepts connections that last no longer than alive.
+type listener struct {
+	net.Listener
+	alive context.Context
+	stall time.Duration
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	forget := context.AfterFunc(l.alive, func() { _ = conn.Close() })
+	return &clientConn{StallConn{conn, l.stall}, forget}, nil
+}
+
+type clientConn struct {
+	StallConn
+	forget func() bool
+}
+
+func (c *clientConn) Close() error {
+	c.forget()
+	return c.Conn.Close()
+}

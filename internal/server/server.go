@@ -1,0 +1,136 @@
+// Package server is what all of cupo's listeners share: HTTP/1.1 and HTTP/2,
+// TLS, timeouts and a graceful stop.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// The timeouts of a zero [Config].
+const (
+	DefaultHeaderTimeout = 10 * time.Second
+	DefaultStallTimeout  = time.Minute
+	// DefaultIdleTimeout outlasts the 60 and 90 seconds of common load
+	// balancers and clients, so that they close first and lose no request.
+	DefaultIdleTimeout = 2 * time.Minute
+	// DefaultDrainTimeout ends before the 10 seconds after which Docker kills.
+	DefaultDrainTimeout = 8 * time.Second
+)
+
+const maxHeaderBytes = 64 << 10
+
+// Config says how to serve. The zero value is plain HTTP with the defaults.
+type Config struct {
+	TLS    *tls.Config
+	Logger *slog.Logger
+	// HeaderTimeout bounds the TLS handshake and the arrival of a request's headers.
+	HeaderTimeout time.Duration
+	// StallTimeout bounds each write to a client. It also bounds the arrival of
+	// a whole request, unless the handler moves the read deadline.
+	StallTimeout time.Duration
+	// IdleTimeout bounds the wait for a connection's next request.
+	IdleTimeout time.Duration
+	// DrainTimeout is how long a stop waits for the requests in flight.
+	DrainTimeout time.Duration
+}
+
+// WithDefaults returns c with its zero fields filled in.
+func (c Config) WithDefaults() Config {
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.HeaderTimeout = cmp.Or(c.HeaderTimeout, DefaultHeaderTimeout)
+	c.StallTimeout = cmp.Or(c.StallTimeout, DefaultStallTimeout)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, DefaultIdleTimeout)
+	c.DrainTimeout = cmp.Or(c.DrainTimeout, DefaultDrainTimeout)
+	return c
+}
+
+// URL returns where this machine reaches a server with this configuration at addr.
+func (c Config) URL(addr net.Addr) string {
+	host := addr.String()
+	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		host = net.JoinHostPort("localhost", strconv.Itoa(tcp.Port))
+	}
+	if c.TLS != nil {
+		return "https://" + host
+	}
+	return "http://" + host
+}
+
+// Serve answers on ln until ctx ends or ln fails, then drains. When it returns,
+// ln and every connection, hijacked or not, are closed and no handler is running.
+func Serve(ctx context.Context, ln net.Listener, handler http.Handler, c Config) error {
+	c = c.WithDefaults()
+	defer ln.Close()
+	alive, cutOff := context.WithCancel(context.WithoutCancel(ctx))
+	defer cutOff()
+
+	handlers := &gate{next: handler}
+	srv := &http.Server{
+		Handler:           handlers,
+		TLSConfig:         c.TLS.Clone(),
+		Protocols:         protocols(),
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: c.HeaderTimeout,
+		ReadTimeout:       c.StallTimeout,
+		IdleTimeout:       c.IdleTimeout,
+		BaseContext:       func(net.Listener) context.Context { return alive },
+		ErrorLog:          NewErrorLog(c.Logger, "connection failed").Std(),
+	}
+	failed := make(chan error, 1)
+	go func() {
+		clients := listener{Listener: ln, alive: alive, stall: c.StallTimeout}
+		if c.TLS != nil {
+			failed <- srv.ServeTLS(clients, "", "")
+		} else {
+			failed <- srv.Serve(clients)
+		}
+	}()
+
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+	deadline := time.AfterFunc(c.DrainTimeout, func() {
+		c.Logger.Warn("closing the connections that are still in use", "waited", c.DrainTimeout.String())
+		cutOff()
+	})
+	defer deadline.Stop()
+	_ = srv.Shutdown(alive) // fails only by being cut off
+	handlers.close()
+	return err
+}
+
+func protocols() *http.Protocols {
+	var p http.Protocols
+	p.SetHTTP1(true)
+	p.SetHTTP2(true)
+	p.SetUnencryptedHTTP2(true)
+	return &p
+}
+
+// A gate knows when its handlers have all returned. Shutdown does not: it
+// forgets hijacked connections.
+type gate struct {
+	next    http.Handler
+	running sync.RWMutex
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !g.running.TryRLock() {
+		panic(http.ErrAbortHandler)
+	}
+	defer g.running.RUnlock()
+	g.next.ServeHTTP(w, r)
+}
+
+// close waits for the running handlers and lets no more start.
+func (g *gate) close() { g.running.Lock() }
