@@ -1,0 +1,133 @@
+// Package gateway is the reverse proxy of cupo serve. docs/gateway.md states
+// its behaviour, and the tests check that over sockets only.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/cupo/cupo/internal/caller"
+	"github.com/cupo/cupo/internal/engine"
+	"github.com/cupo/cupo/internal/server"
+)
+
+// DefaultUpstreamTimeout is generous because a client that gives up sooner
+// cancels the request anyway.
+const DefaultUpstreamTimeout = 5 * time.Minute
+
+// flushInterval is the longest that part of a response of known length waits
+// for more. Other responses never wait.
+const flushInterval = 100 * time.Millisecond
+
+// Config describes a gateway. Engine and Upstream are required.
+type Config struct {
+	Engine *engine.Engine
+	// Network must be the engine's.
+	Network caller.Network
+	// Upstream is the API's origin, as from [ParseUpstream].
+	Upstream *url.URL
+	// UpstreamHost is the Host header that the API gets. Empty means the
+	// client's for an http upstream, and the upstream's own for an https one.
+	UpstreamHost string
+	// UpstreamTimeout bounds the wait for the API to start its answer.
+	// Zero means DefaultUpstreamTimeout.
+	UpstreamTimeout time.Duration
+	Server          server.Config
+}
+
+// Serve runs a gateway on ln until ctx ends, then drains it.
+func Serve(ctx context.Context, ln net.Listener, c Config) error {
+	c.Server = c.Server.WithDefaults()
+	upstream := newTransport(cmp.Or(c.UpstreamTimeout, DefaultUpstreamTimeout), c.Server.StallTimeout)
+	defer upstream.closeIdle()
+
+	g := &gateway{Config: c, failures: server.NewErrorLog(c.Server.Logger, "upstream failed")}
+	g.proxy = httputil.ReverseProxy{
+		Rewrite:        g.rewrite,
+		Transport:      upstream,
+		ModifyResponse: g.dropOwnedFromUpgrade,
+		ErrorHandler:   g.fail,
+		ErrorLog:       g.failures.Std(),
+		FlushInterval:  flushInterval,
+		BufferPool:     new(bufferPool),
+	}
+	g.limited = c.Engine.Middleware(http.HandlerFunc(g.forward))
+	return server.Serve(ctx, ln, g, c.Server)
+}
+
+// A gateway passes each request through ServeHTTP, limited and forward.
+type gateway struct {
+	Config
+	limited  http.Handler
+	proxy    httputil.ReverseProxy
+	failures *server.ErrorLog
+}
+
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !isForwardable(r) {
+		writeProblem(w, http.StatusBadRequest, "The request's target is not a path.")
+		return
+	}
+	x, r := startExchange(w, r)
+	g.dropForged(r)
+	defer x.finish()
+	g.limited.ServeHTTP(x, r)
+}
+
+// forward sends an admitted request to the API.
+func (g *gateway) forward(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		r.Body = exchangeOf(r).startUpload(r, g.Server.StallTimeout)
+	}
+	g.proxy.ServeHTTP(w, r)
+}
+
+// dropOwnedFromUpgrade does for a 101 what the engine does for other answers.
+// The proxy adds a 101's headers after the engine has had its turn.
+func (g *gateway) dropOwnedFromUpgrade(res *http.Response) error {
+	if res.StatusCode == http.StatusSwitchingProtocols {
+		for name := range res.Header {
+			if g.Engine.Owns(name) {
+				delete(res.Header, name)
+			}
+		}
+	}
+	return nil
+}
+
+// fail answers a request to which the API gave no answer.
+func (g *gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
+	clientsFault := errors.Is(err, errUpload)
+	switch {
+	case r.Context().Err() != nil, clientsFault && errors.Is(err, os.ErrDeadlineExceeded):
+		exchangeOf(r).abandon()
+	case clientsFault:
+		writeProblem(w, http.StatusBadRequest, "The request's body is malformed.")
+	case isTimeout(err):
+		g.failures.Report(err.Error())
+		writeProblem(w, http.StatusGatewayTimeout, "The API did not answer in time.")
+	default:
+		g.failures.Report(err.Error())
+		writeProblem(w, http.StatusBadGateway, "The API gave no answer.")
+	}
+}
+
+func isTimeout(err error) bool {
+	netErr, ok := errors.AsType[net.Error](err)
+	return ok && netErr.Timeout()
+}
+
+// writeProblem answers with an RFC 9457 problem. detail must be plain ASCII.
+func writeProblem(w http.ResponseWriter, status int, detail string) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_, _ = fmt.Fprintf(w, `{"title":%q,"status":%d,"detail":%q}`+"\n", http.StatusText(status), status, detail)
+}
