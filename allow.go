@@ -43,17 +43,20 @@ func (d Decision) Release() {
 // requests that have that key or address. A refusal is not an error: an error
 // means that the store failed, or that the policy has no such limit.
 func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
-	return l.decide(ctx, key, 1, true)
+	return l.AllowN(ctx, key, 1)
 }
 
 // AllowN is Allow for a request that costs n, which is at least 1.
 func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (Decision, error) {
-	return l.decide(ctx, key, n, true)
+	if limit, remaining, reset := l.engine.Hurry(ctx, key, n); limit != nil {
+		return Decision{Allowed: true, Limit: limit.Name, Quota: limit.Quota, Remaining: remaining, Reset: time.UnixMicro(reset)}, nil
+	}
+	return decision(l.engine.Decide(ctx, key, n, true))
 }
 
 // Peek says whether Allow would pass and how much remains, and spends nothing.
 func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
-	return l.decide(ctx, key, 1, false)
+	return decision(l.engine.Decide(ctx, key, 1, false))
 }
 
 // Wait is Allow that waits until the request passes. It fails at once with
@@ -64,15 +67,12 @@ func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
 }
 
 // WaitN is Wait for a request that costs n.
-func (l *Limiter) WaitN(ctx context.Context, key string, n int64) (d Decision, _ error) {
+func (l *Limiter) WaitN(ctx context.Context, key string, n int64) (Decision, error) {
+	var d Decision
 	for ctx.Err() == nil {
 		v, err := l.engine.Decide(ctx, key, n, true)
-		if err != nil {
-			return Decision{}, err
-		}
-		d.fill(&v)
-		if d.Allowed {
-			return d, nil
+		if d, err = decision(v, err); err != nil || d.Allowed {
+			return d, err
 		}
 		if v.Never {
 			return d, ErrNeverFits
@@ -92,17 +92,13 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int64) (d Decision, _
 // of the policy's plans. For HTTP, see [WithIdentity].
 func OnPlan(ctx context.Context, plan string) context.Context { return engine.WithPlan(ctx, plan) }
 
-func (l *Limiter) decide(ctx context.Context, key string, cost int64, spend bool) (d Decision, _ error) {
-	v, err := l.engine.Decide(ctx, key, cost, spend)
-	if err == nil {
-		d.fill(&v)
+func decision(v engine.Verdict, err error) (Decision, error) {
+	if err != nil {
+		return Decision{}, err
 	}
-	return d, err
-}
-
-func (d *Decision) fill(v *engine.Verdict) {
-	d.Allowed, d.RetryAfter, d.held = v.Wait == 0, time.Duration(v.Wait)*time.Microsecond, v.Held
+	d := Decision{Allowed: v.Wait == 0, RetryAfter: time.Duration(v.Wait) * time.Microsecond, held: v.Held}
 	if v.Limit != nil {
 		d.Limit, d.Quota, d.Remaining, d.Reset = v.Limit.Name, v.Quota, v.Remaining, time.UnixMicro(v.Reset)
 	}
+	return d, nil
 }

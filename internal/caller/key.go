@@ -38,18 +38,19 @@ type memo struct{ hi, hiCheck, lo, loCheck atomic.Uint64 }
 // Hash names the caller who has this key, or any other identifying text.
 func Hash(key string) ID {
 	a, b := maphash.String(seeds[0], key), maphash.String(seeds[1], key)
-	pair := &memos[a%uint64(len(memos))]
-	for i := range pair {
-		m := &pair[i]
-		if hi, lo := m.hi.Load(), m.lo.Load(); m.hiCheck.Load() == hi^a && m.loCheck.Load() == lo^b {
-			return ID{hi, lo}
-		}
+	pair, way := &memos[a%uint64(len(memos))], 0
+	if pair[1].hiCheck.Load() == pair[1].hi.Load()^a { // compiles without a branch, which would be unpredictable
+		way = 1
+	}
+	m := &pair[way]
+	if hi, lo := m.hi.Load(), m.lo.Load(); m.hiCheck.Load() == hi^a && m.loCheck.Load() == lo^b {
+		return ID{hi, lo}
 	}
 	digest := sha256.Sum256(unsafe.Slice(unsafe.StringData(key), len(key))) // a conversion would allocate for long keys
 	id := fromDigest(digest[:])
 	// Remembering only some misses keeps busy keys in while rare ones stream past.
 	if dice := rand.Uint32(); dice%8 == 0 {
-		m := &pair[dice/8%2]
+		m = &pair[dice/8%2]
 		m.hi.Store(id.Hi)
 		m.hiCheck.Store(id.Hi ^ a)
 		m.lo.Store(id.Lo)

@@ -57,6 +57,34 @@ func WithPlan(ctx context.Context, plan string) context.Context {
 	return context.WithValue(ctx, planKey{}, plan)
 }
 
+func (c *contract) planIn(ctx context.Context) (plan string) {
+	if len(c.policy.Plans) > 0 {
+		plan, _ = ctx.Value(planKey{}).(string)
+	}
+	return plan
+}
+
+// Hurry is Decide for a request that can take the store's lane, and so is
+// admitted. If binding is nil it has done nothing. Its results fit in registers,
+// which matters at this speed.
+func (e *Engine) Hurry(ctx context.Context, name string, cost int64) (binding *policy.Limit, remaining, reset int64) {
+	c := e.contract.Load()
+	d := &c.direct
+	if d.lane == nil || cost < 1 || cost > policy.MaxQuota || c.planIn(ctx) != "" {
+		return nil, 0, 0
+	}
+	var h holder
+	id := e.named(d.limits[0], name, &h)
+	if !c.callers.empty() && c.callers.find(&h) != nil {
+		return nil, 0, 0
+	}
+	index, remaining, reset, ok := d.lane.Admit(id, cost)
+	if !ok {
+		return nil, 0, 0
+	}
+	return d.limits[index].Limit, remaining, reset
+}
+
 // Decide decides a request that is not HTTP. name stands for whatever each limit
 // counts by. Unless spend is set, it only looks.
 func (e *Engine) Decide(ctx context.Context, name string, cost int64, spend bool) (Verdict, error) {
@@ -64,44 +92,18 @@ func (e *Engine) Decide(ctx context.Context, name string, cost int64, spend bool
 	if cost < 1 || cost > policy.MaxQuota {
 		return Verdict{}, fmt.Errorf("cupo: the cost is %d; it must be from 1 to 2^50", cost)
 	}
-	var h holder
-	if len(c.policy.Plans) > 0 {
-		h.plan, _ = ctx.Value(planKey{}).(string)
-	}
-	if d := &c.direct; d.lane != nil && spend && h.plan == "" {
-		id := e.named(d.limits[0], name, &h)
-		if c.callers.empty() || c.callers.find(&h) == nil {
-			if binding, remaining, reset, ok := d.lane.Admit(id, cost); ok {
-				l := d.limits[binding].Limit
-				return Verdict{Limit: l, Quota: l.Quota, Remaining: remaining, Reset: reset}, nil
-			}
-		}
-		return e.decideInFull(ctx, c, name, cost, spend, &resolved{d.limits[0], id, h}, "")
-	}
-	return e.decideInFull(ctx, c, name, cost, spend, &resolved{}, h.plan)
-}
-
-// resolved is a name as one limit sees it.
-type resolved struct {
-	under  *limit
-	id     caller.ID
-	holder holder
-}
-
-func (e *Engine) decideInFull(ctx context.Context, c *contract, name string, cost int64, spend bool, who *resolved, plan string) (Verdict, error) {
 	if len(c.direct.limits) == 0 {
 		return Verdict{}, errors.New("cupo: no limit applies without HTTP: each belongs to a route or counts only some statuses")
 	}
 	x := exchanges.Get().(*Exchange)
 	x.start(c)
+	plan := c.planIn(ctx)
 	for _, l := range c.direct.limits {
-		if who.under == nil || who.under.onlyAddress != l.onlyAddress || who.under.global != l.global {
-			who.under, who.holder = l, holder{plan: plan}
-			who.id = e.named(l, name, &who.holder)
-		}
-		if quota, exempt := c.quota(l, &who.holder); !exempt {
+		h := holder{plan: plan}
+		id := e.named(l, name, &h)
+		if quota, exempt := c.quota(l, &h); !exempt {
 			charge := extend(&x.charges)
-			l.prepare(charge, who.id, quota, cost)
+			l.prepare(charge, id, quota, cost)
 			if !spend {
 				charge.Mode = store.Adjust
 			}
@@ -130,8 +132,9 @@ func (e *Engine) named(l *limit, name string, h *holder) caller.ID {
 			return e.config.Network.ID(address)
 		}
 	}
-	h.key = caller.Hash(name)
-	return h.key
+	id := caller.Hash(name)
+	h.key = id
+	return id
 }
 
 func (x *Exchange) verdict(spent bool) (v Verdict) {

@@ -27,6 +27,8 @@ type Exchange struct {
 	badKey  bool
 	origin  string // the request's, if it may read a refusal
 
+	// Room for work, kept from one request to the next.
+	request Request
 	scratch []store.Charge
 	view    wire.View
 	text    []byte

@@ -122,9 +122,10 @@ func (l *limit) stored(namespace string, routes []int) store.Limit {
 
 func (l *limit) requestHeaders() (names []string) {
 	for _, p := range l.parts {
-		if p.source == fromHeader {
+		switch p.source {
+		case fromHeader:
 			names = append(names, p.name)
-		} else if p.source == fromCookie {
+		case fromCookie:
 			names = append(names, "Cookie")
 		}
 	}

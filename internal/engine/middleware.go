@@ -14,7 +14,8 @@ import (
 func (e *Engine) Middleware(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		x := exchanges.Get().(*Exchange)
-		request := Request{
+		request := &x.request
+		*request = Request{
 			Method: r.Method, Host: r.Host, Path: r.URL.RawPath, Query: r.URL.RawQuery,
 			Header: CanonicalHeader(r.Header), remoteAddr: r.RemoteAddr,
 		}
@@ -24,7 +25,8 @@ func (e *Engine) Middleware(next http.Handler) http.Handler {
 		if e.config.Identify != nil {
 			request.key, request.plan = e.config.Identify(r)
 		}
-		e.Admit(r.Context(), &request, x)
+		e.Admit(r.Context(), request, x)
+		*request = Request{} // it holds the key
 
 		switch {
 		case x.refused:
