@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -63,7 +64,7 @@ func (r *report) document(data []byte) *yaml.Node {
 	}
 	var documents []yaml.Node
 	if err := yaml.Load(data, &documents, yaml.WithAllDocuments()); err != nil {
-		r.failSyntax(err)
+		r.failSyntax(err, data)
 		return nil
 	}
 	// A stray --- makes an empty document, which hides nothing.
@@ -81,23 +82,37 @@ func (r *report) document(data []byte) *yaml.Node {
 	return nil
 }
 
-func (r *report) failSyntax(err error) {
+// syntaxHints pairs words of the YAML library's messages with their usual cause.
+var syntaxHints = []struct{ words, hint string }{
+	{"parsing a flow", `inside [ ] or { }, quote any text that has braces, such as "/users/{id}"`},
+	{"cannot start any token", "indent with spaces, not tabs, and quote text that starts with @, % or `"},
+	{"mapping values are not allowed", `check the indentation, put an ordinary space after each colon, and quote text that holds ": "`},
+	{"scanning an alias", "quote text that starts with *"},
+	{"unknown anchor", "quote text that starts with *"},
+	{"Unicode character escape", `write the character itself, not a pair of \u escapes`},
+}
+
+func (r *report) failSyntax(err error, data []byte) {
 	fault, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		r.add(root, position{1, 1}, err.Error())
 		return
 	}
+	if fault.Stage == yaml.ReaderStage { // which counts bytes, not lines
+		before := data[:min(fault.Mark.Index, len(data))]
+		at := position{bytes.Count(before, []byte("\n")) + 1, len(before) - bytes.LastIndexByte(before, '\n')}
+		r.add(root, at, fault.Message+"; save the file as UTF-8 text")
+		return
+	}
 	message := "not valid YAML: " + fault.Message
-	if fault.ContextMsg != "" && fault.ContextMark.Line > 0 {
+	if fault.ContextMsg != "" {
 		message += fmt.Sprintf(" (%s at line %d)", fault.ContextMsg, fault.ContextMark.Line)
 	}
-	switch {
-	case fault.Stage == yaml.ReaderStage:
-		message = fmt.Sprintf("not UTF-8 text: %s at byte %d", fault.Message, fault.Mark.Index)
-	case strings.Contains(fault.ContextMsg, "flow"):
-		message += `; inside [ ] or { }, quote any text that has braces, such as "/users/{id}"`
-	case strings.Contains(fault.Message, "cannot start any token"):
-		message += "; indent with spaces, not tabs, and quote text that starts with @, % or `"
+	for _, h := range syntaxHints {
+		if strings.Contains(message, h.words) {
+			message += "; " + h.hint
+			break
+		}
 	}
 	r.add(root, position{max(fault.Mark.Line, 1), max(fault.Mark.Column, 1)}, message)
 }
