@@ -16,7 +16,8 @@ import (
 type exchange struct {
 	http.ResponseWriter
 	cancel    context.CancelFunc
-	upload    *upload // nil unless a body is being forwarded
+	upload    *upload        // nil unless a body is being forwarded
+	answer    *http.Response // the API's, once it has begun
 	sends     int
 	abandoned bool
 }
@@ -41,8 +42,20 @@ func (x *exchange) WriteHeader(status int) {
 		if x.upload != nil && x.upload.blocksConnection() {
 			header.Set("Connection", "close") // the rest of the body must never be read as a request
 		}
+		if x.answer != nil && x.answer.StatusCode != status {
+			x.dropAnswer()
+		}
 	}
 	x.ResponseWriter.WriteHeader(status)
+}
+
+// dropAnswer keeps the refusal that replaces an answer from waiting for its end,
+// which may never come. A short one is still read, to keep the connection.
+func (x *exchange) dropAnswer() {
+	if length := x.answer.ContentLength; length < 0 || length > bufferSize {
+		_ = x.answer.Body.Close()
+		x.answer.Body = http.NoBody
+	}
 }
 
 // startUpload returns r's body in the form in which it is forwarded.

@@ -64,6 +64,17 @@ func TestClientGoesAway(t *testing.T) {
 	}
 }
 
+func TestRefusalThatReplacesAStreamEnds(t *testing.T) {
+	upstream, _, cancelled := hang(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "withheld")
+		flush(w)
+	})
+	res := start(t, upstream).get("/brake")
+	same(t, "status", res.StatusCode, 429)
+	same(t, "the API's body shows", strings.Contains(res.body, "withheld"), false)
+	await(t, cancelled, "the cancellation")
+}
+
 func TestHalfClosedClientGetsNoMadeUpAnswer(t *testing.T) {
 	upstream, arrived, _ := hang(t, readBody)
 	conn := start(t, upstream).dial("GET / HTTP/1.1\nHost: h\n\n")

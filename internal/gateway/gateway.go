@@ -53,7 +53,7 @@ func Serve(ctx context.Context, ln net.Listener, c Config) error {
 	g.proxy = httputil.ReverseProxy{
 		Rewrite:        g.rewrite,
 		Transport:      upstream,
-		ModifyResponse: g.dropOwnedFromUpgrade,
+		ModifyResponse: g.receive,
 		ErrorHandler:   g.fail,
 		ErrorLog:       g.failures.Std(),
 		FlushInterval:  flushInterval,
@@ -90,10 +90,11 @@ func (g *gateway) forward(w http.ResponseWriter, r *http.Request) {
 	g.proxy.ServeHTTP(w, r)
 }
 
-// dropOwnedFromUpgrade does for a 101 what the engine does for other answers.
-// The proxy adds a 101's headers after the engine has had its turn.
-func (g *gateway) dropOwnedFromUpgrade(res *http.Response) error {
+// receive sees the API's answer before the engine does.
+func (g *gateway) receive(res *http.Response) error {
+	exchangeOf(res.Request).answer = res
 	if res.StatusCode == http.StatusSwitchingProtocols {
+		// The proxy adds these headers too late for the engine to replace them.
 		for name := range res.Header {
 			if g.Engine.Owns(name) {
 				delete(res.Header, name)

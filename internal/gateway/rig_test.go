@@ -39,7 +39,9 @@ limits:
   slot:   {quota: 1, algorithm: concurrent}
   closed: {quota: 0, window: 1h}
   host:   {quota: 1, window: 1h, algorithm: anchored, per: header.X-Forwarded-Host}
+  brake:  {quota: 0, window: 1h, count_status: [200], blocks: counted}
 routes:
+  - {paths: [/brake], limits: [brake]}
   - {paths: [/slot], limits: [slot]}
   - {paths: [/closed], limits: [closed]}
   - {paths: [/host], limits: [host]}
