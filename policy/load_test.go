@@ -186,12 +186,12 @@ func TestRawKeysAreNotRepeated(t *testing.T) {
 }
 
 func TestSizeIsBounded(t *testing.T) {
-	laughs := "a0: &a0 [x]\n"
+	laughs := []byte("a0: &a0 [x]\n")
 	for i := range 12 {
-		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 10))
+		laughs = fmt.Appendf(laughs, "a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 10))
 	}
 	for _, c := range []struct{ text, want string }{
-		{laughs, "aliases written out"},
+		{string(laughs), "aliases written out"},
 		{"a: [&a " + strings.Repeat("x", 1<<16) + strings.Repeat(", *a", 1<<10) + "]", "aliases written out"},
 		{strings.Repeat("[", 1<<16), "depth"},
 		{strings.Repeat(" ", maxFileSize+1), "at most 32 MiB"},

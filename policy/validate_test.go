@@ -122,7 +122,7 @@ func TestPolicyRules(t *testing.T) {
 		"headers: {^Content-Length: '${limit}'}":                   "cannot be replaced",
 		"headers: {A: x, ^a: x}":                                   "repeated",
 		`headers: {A: ^"x\r\nB: y"}`:                               "one line",
-		"headers: {A: ^'${remainig}'}":                             `did you mean "remaining"`,
+		"headers: {A: ^'${remainign}'}":                            `did you mean "remaining"`,
 		"headers: {A: ^'${hour.limit}'}":                           `unknown limit "hour"`,
 		"headers: {A: ^'${all.limit}'}":                            "shadow",
 		"headers: {A: ^'{{ minute.reset_at }}'}":                   "${minute.reset_at}",

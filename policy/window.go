@@ -105,12 +105,12 @@ func (w Window) String() string {
 	case w.Length == 24*time.Hour:
 		return "24h" // 1d would follow the calendar
 	}
-	var text string
+	var text strings.Builder
 	for _, u := range units[unitIndex("d"):] {
 		if w.Length >= u.length {
-			text += fmt.Sprintf("%d%s", w.Length/u.length, u.names[0])
+			fmt.Fprintf(&text, "%d%s", w.Length/u.length, u.names[0])
 			w.Length %= u.length
 		}
 	}
-	return text
+	return text.String()
 }
