@@ -82,7 +82,10 @@ func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) {
 	if who.ambiguous != nil {
 		x.fail(ambiguousReply(who.ambiguous))
 	} else if err := x.decide(ctx); err != nil {
-		x.fail(&unavailableReply)
+		if slices.ContainsFunc(x.charges, func(c store.Charge) bool { return c.Mode == store.Enforce }) {
+			x.fail(&unavailableReply)
+		}
+		x.charges = x.charges[:0] // shadow limits never refuse, and go uncounted
 	}
 }
 

@@ -64,8 +64,8 @@ type writer struct {
 	ctx context.Context
 	// exchange is nil once the handler has returned.
 	exchange *Exchange
-	// outer is the header as earlier middleware left it, for a refusal that replaces the answer.
-	outer              http.Header
+	// kept is the header of a refusal that replaces the answer: at first, what earlier middleware left.
+	kept               http.Header
 	answered, replaced bool
 	lines              [5]string
 }
@@ -73,7 +73,7 @@ type writer struct {
 func (w *writer) serve(next http.Handler, r *http.Request) {
 	x := w.exchange
 	if len(x.brakes) > 0 && len(w.Header()) > 0 {
-		w.outer = w.Header().Clone()
+		w.kept = w.Header().Clone()
 	}
 	status := http.StatusInternalServerError // if the handler panics
 	defer func() {
@@ -82,7 +82,7 @@ func (w *writer) serve(next http.Handler, r *http.Request) {
 			w.answer(status)
 		}
 		if w.replaced {
-			clear(w.Header()) // or the handler's trailers would follow the refusal
+			w.restoreHeader() // or the handler's trailers would follow the refusal
 		}
 		w.answered, w.exchange = true, nil
 		x.Finish(w.ctx)
@@ -102,13 +102,19 @@ func (w *writer) answer(status int) bool {
 	x, header := w.exchange, w.Header()
 	x.Settle(w.ctx, status, CanonicalHeader(header))
 	if w.replaced = x.refused; w.replaced {
-		clear(header)
-		maps.Copy(header, w.outer)
+		w.restoreHeader()
 		refuse(w.ResponseWriter, x.Render(CanonicalHeader(header)))
+		w.kept = header.Clone() // middleware that buffers reads it after the handler returns
 		return false
 	}
 	setFields(header, x.Render(CanonicalHeader(header)).Fields, w.lines[:])
 	return true
+}
+
+// restoreHeader undoes whatever the handler has done to the header.
+func (w *writer) restoreHeader() {
+	clear(w.Header())
+	maps.Copy(w.Header(), w.kept)
 }
 
 func (w *writer) WriteHeader(status int) {

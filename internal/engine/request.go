@@ -54,7 +54,7 @@ type identity struct {
 	hasAddress bool
 	key        caller.ID
 	hasKey     bool // has been looked for; it is still zero if there is none
-	// ambiguous is set when a value that a limit counts by is given twice.
+	// ambiguous is set when a value that an enforced limit counts by is given twice.
 	ambiguous *part
 }
 
@@ -66,7 +66,7 @@ func (w *identity) under(l *limit, h *holder) (id caller.ID) {
 	}
 	for i := range l.parts {
 		p := &l.parts[i]
-		one := w.valueOf(p)
+		one := w.valueOf(p, l.Shadow)
 		if one == (caller.ID{}) {
 			h.address = w.clientAddress()
 			one = w.engine.config.Network.ID(h.address)
@@ -88,18 +88,18 @@ func (w *identity) under(l *limit, h *holder) (id caller.ID) {
 }
 
 // valueOf returns the hash of the request's value for p, or zero if it has none.
-func (w *identity) valueOf(p *part) (id caller.ID) {
+func (w *identity) valueOf(p *part, shadow bool) (id caller.ID) {
 	if p.isKey && w.hasKey {
 		return w.key
 	}
 	v := w.read(p)
-	if v.Ambiguous {
+	if v.Ambiguous && !shadow {
 		w.ambiguous = p
 	}
 	if v.Text != "" {
 		id = caller.Hash(v.Text)
 	}
-	if p.isKey {
+	if p.isKey && !v.Ambiguous {
 		w.key, w.hasKey = id, true
 	}
 	return id
