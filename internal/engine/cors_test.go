@@ -1,0 +1,46 @@
+package engine_test
+
+import "testing"
+
+const (
+	corsPolicy = oneByAddress + "\nheaders: {Left: '${remaining}'}\ncors_origins: ['https://app.example']"
+	fromApp    = "Origin: https://app.example"
+	fromOther  = "Origin: https://other.example"
+	preflight  = "Access-Control-Request-Method: POST"
+)
+
+func TestOnlyListedOriginsMayReadARefusal(t *testing.T) {
+	a := serve(t, corsPolicy)
+	a.expect("200", "GET /", fromApp).has("Access-Control-Allow-Origin", "Access-Control-Expose-Headers")
+	a.expect("429", "GET /", fromApp).
+		has("Access-Control-Allow-Origin: https://app.example", "Access-Control-Expose-Headers: Left, Retry-After", "Vary: Origin")
+	a.expect("429", "GET /", fromOther).has("Access-Control-Allow-Origin", "Access-Control-Expose-Headers")
+}
+
+func TestAnyOriginNeverComesWithCredentials(t *testing.T) {
+	serve(t, oneByAddress+"\ncors_origins: ['*']").expect("200 429", "GET /", fromOther).
+		has("Access-Control-Allow-Origin: *", "Access-Control-Allow-Credentials")
+}
+
+func TestHeadersJoinThoseThatTheAPIExposes(t *testing.T) {
+	serve(t, corsPolicy).
+		expect("200", "GET /", fromOther, "Answer-Access-Control-Allow-Origin: *", "Answer-Access-Control-Expose-Headers: ETag").
+		has("Access-Control-Allow-Origin: *", "Access-Control-Expose-Headers: ETag, Left")
+}
+
+func TestPreflightsOfListedOriginsHaveTheirOwnCounter(t *testing.T) {
+	a := serve(t, corsPolicy)
+	a.expect("200 429", "POST /", fromApp)
+	a.expect("429", "OPTIONS /", fromOther, preflight)
+	a.expect("429", "OPTIONS /", fromApp)
+	a.expect("200 429", "OPTIONS /", fromApp, preflight)
+
+	a.expect("200", "OPTIONS /", fromApp, preflight, "Peer: 192.0.2.2:1")
+	a.expect("200", "POST /", fromApp, "Peer: 192.0.2.2:1")
+}
+
+func TestPreflightsAreOrdinaryRequestsWithoutCORSOrigins(t *testing.T) {
+	a := serve(t, oneByAddress)
+	a.expect("200", "OPTIONS /", fromApp, preflight)
+	a.expect("429", "POST /", fromApp)
+}
