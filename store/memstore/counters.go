@@ -24,7 +24,11 @@ func (sh *shard) table(l *layout) *table {
 	if l.index >= len(sh.tables) {
 		sh.tables = append(sh.tables, make([]table, l.index+1-len(sh.tables))...)
 	}
-	return &sh.tables[l.index]
+	t := &sh.tables[l.index]
+	if t.layout == nil {
+		t.layout = l
+	}
+	return t
 }
 
 // Counters are a Store's counters of some limits.
@@ -44,15 +48,9 @@ type visit struct {
 // Decide implements [store.Counters]. It never fails.
 func (c *Counters) Decide(_ context.Context, charges []store.Charge) (int64, error) {
 	s := c.store
-	visits, locks := make([]visit, 0, 4), make([]int, 0, 4)
-	for i := range charges {
-		if i > 0 && c.sameRow(&charges[i-1], &charges[i]) {
-			visits[len(visits)-1].end++
-			continue
-		}
-		hash := s.seed.hash(charges[i].Caller)
-		visits = append(visits, visit{i, i + 1, hash, &s.shards[s.shardIndex(hash)]})
-		locks = append(locks, s.shardIndex(hash))
+	visits, locks := c.visits(make([]visit, 0, 4), charges), make([]int, 0, 4)
+	for _, v := range visits {
+		locks = append(locks, s.shardIndex(v.hash))
 	}
 	if len(locks) > 1 { // always in the same order, against deadlock
 		slices.Sort(locks)
@@ -81,6 +79,31 @@ func (c *Counters) Decide(_ context.Context, charges []store.Charge) (int64, err
 		s.shards[i].Unlock()
 	}
 	return now, nil
+}
+
+// Restore sets the counter of each charge to the state of the same index, as it
+// was in another store or an earlier process.
+func (c *Counters) Restore(charges []store.Charge, states []store.State) {
+	for _, v := range c.visits(make([]visit, 0, 4), charges) {
+		v.shard.Lock()
+		v.shard.latest = max(v.shard.latest, c.store.clock.now())
+		c.save(v, charges[v.start:v.end], states[v.start:v.end])
+		v.shard.Unlock()
+	}
+}
+
+// visits appends the rows that charges are in.
+func (c *Counters) visits(visits []visit, charges []store.Charge) []visit {
+	s := c.store
+	for i := range charges {
+		if i > 0 && c.sameRow(&charges[i-1], &charges[i]) {
+			visits[len(visits)-1].end++
+			continue
+		}
+		hash := s.seed.hash(charges[i].Caller)
+		visits = append(visits, visit{i, i + 1, hash, &s.shards[s.shardIndex(hash)]})
+	}
+	return visits
 }
 
 func (c *Counters) sameRow(a, b *store.Charge) bool {
@@ -113,8 +136,15 @@ func (c *Counters) save(v visit, charges []store.Charge, states []store.State) {
 		r = append(make(row, 0, 16), int64(id.Hi), int64(id.Lo))
 		r = append(r, make(row, l.stride-idWords)...)
 	}
+	changed := false
 	for i := range charges {
-		c.columns[charges[i].Limit].save(r, states[i])
+		if column := c.columns[charges[i].Limit]; column.load(r) != states[i] {
+			column.save(r, states[i])
+			changed = true
+		}
+	}
+	if changed {
+		c.store.note(t, r)
 	}
 	switch counts := l.end(r) > v.shard.latest; {
 	case found && !counts:
@@ -130,7 +160,6 @@ func (s *Store) insert(sh *shard, l *layout, r row) {
 	}
 	t := sh.table(l)
 	if t.rows == t.room {
-		t.layout = l
 		live, _ := t.survey(sh.latest)
 		s.callers.Add(int64(live - t.rows))
 		t.rebuild(live+1, sh.latest, &s.seed)

@@ -57,7 +57,7 @@ func (l *Lane) Admit(id store.Caller, cost int64) (binding int, remaining, reset
 	}
 	r, firstEnd := t.row(slot), int64(meter.Forever)
 	for i, c := range l.cells {
-		end, left := r[c.offset], c.quota-r[c.offset+1]-cost
+		end, left := r.end(c.offset), c.quota-r[c.offset+1]-cost
 		if i == 0 || store.Tighter(left, end, remaining, reset) {
 			binding, remaining, reset = i, left, end
 		}
@@ -67,6 +67,7 @@ func (l *Lane) Admit(id store.Caller, cost int64) (binding int, remaining, reset
 		for _, c := range l.cells {
 			r[c.offset+1] += cost
 		}
+		s.note(t, r)
 	}
 	sh.Unlock()
 	return binding, remaining, reset, ok

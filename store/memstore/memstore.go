@@ -32,6 +32,7 @@ type Store struct {
 
 	callers, evictions atomic.Int64
 	sweeper            sweeper
+	journal            *Journal // nil unless the store is being saved
 
 	mu      sync.Mutex
 	layouts []*layout

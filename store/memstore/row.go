@@ -11,7 +11,13 @@ import (
 // and, if the algorithm needs it, Aux. A minute and a day take 48 bytes.
 type row []int64
 
-const idWords = 2
+const (
+	idWords = 2
+	// changedBit, spare in a row's first End, says that the journal lists the row.
+	changedBit = 1 << 62
+)
+
+func (r row) end(offset int) int64 { return r[offset] &^ changedBit }
 
 func (r row) id() store.Caller { return store.Caller{Hi: uint64(r[0]), Lo: uint64(r[1])} }
 
@@ -25,7 +31,7 @@ type column struct {
 }
 
 func (c column) load(r row) store.State {
-	s := store.State{End: r[c.offset], Count: r[c.offset+1]}
+	s := store.State{End: r.end(c.offset), Count: r[c.offset+1]}
 	if c.hasAux {
 		s.Aux = r[c.offset+2]
 	}
@@ -33,7 +39,7 @@ func (c column) load(r row) store.State {
 }
 
 func (c column) save(r row, s store.State) {
-	r[c.offset], r[c.offset+1] = s.End, s.Count
+	r[c.offset], r[c.offset+1] = r[c.offset]&changedBit|s.End, s.Count
 	if c.hasAux {
 		r[c.offset+2] = s.Aux
 	}
@@ -45,11 +51,13 @@ type layout struct {
 	stride  int // words in a row
 	limits  []store.Limit
 	columns []column
+	durable bool // some limit is not concurrent, and so worth saving
 }
 
 func (l *layout) add(limit store.Limit) column {
 	c := column{l, l.stride, limit.Rule.Algorithm.UsesAux()}
 	l.limits, l.columns = append(l.limits, limit), append(l.columns, c)
+	l.durable = l.durable || limit.Rule.Algorithm != meter.Concurrent
 	l.stride += 2
 	if c.hasAux {
 		l.stride++
@@ -60,7 +68,7 @@ func (l *layout) add(limit store.Limit) column {
 // end returns when all of r's windows have ended.
 func (l *layout) end(r row) (end int64) {
 	for _, c := range l.columns {
-		end = max(end, r[c.offset])
+		end = max(end, r.end(c.offset))
 	}
 	return end
 }

@@ -59,6 +59,7 @@ func (s *Store) sweep() {
 		s.sweepAfter(sh.due, now)
 		sh.Unlock()
 	}
+	s.journal.wake()
 }
 
 func (s *Store) sweepShard(sh *shard) {

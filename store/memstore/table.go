@@ -18,6 +18,8 @@ type table struct {
 	room   int // rows that it holds before it must be rebuilt
 	layout *layout
 	newest store.Caller
+	// changed lists the rows written or removed since the journal was last read.
+	changed []store.Caller
 }
 
 func (t *table) row(slot int) row { return t.words[slot*t.stride:][:t.stride] }
@@ -84,7 +86,7 @@ func (t *table) survey(now int64) (live int, due int64) {
 // rebuild drops the rows that have ended, and makes room for at least the given number.
 func (t *table) rebuild(rows int, now int64, seed *seed) {
 	old := *t
-	*t = table{layout: old.layout, stride: old.layout.stride, newest: old.newest}
+	*t = table{layout: old.layout, stride: old.layout.stride, newest: old.newest, changed: old.changed}
 	if rows == 0 {
 		return
 	}

@@ -1,0 +1,104 @@
+package memstore
+
+import (
+	"github.com/cupo/cupo/internal/meter"
+	"github.com/cupo/cupo/store"
+)
+
+// A Journal lets one reader keep a copy of a store, at a cost that follows what
+// changes. The store is read in parts, so that no decision waits for long.
+type Journal struct {
+	store   *Store
+	changed chan struct{}
+	states  []store.State
+}
+
+// A Record is one caller's states in a group of limits. Its slices are only
+// valid during the call that receives it.
+type Record struct {
+	// Group numbers Limits: within a store, equal numbers mean equal lists.
+	Group  int
+	Limits []store.Limit
+	Caller store.Caller
+	// States are all zero for a caller who is gone. Concurrent limits' always are.
+	States []store.State
+}
+
+// WithJournal makes the store list its changes, for [Store.Journal].
+func WithJournal() Option {
+	return func(s *Store) { s.journal = &Journal{store: s, changed: make(chan struct{}, 1)} }
+}
+
+// Journal returns the store's journal, or nil unless it was made [WithJournal].
+func (s *Store) Journal() *Journal { return s.journal }
+
+// Changed receives when there is something new to read, or windows have been freed.
+func (j *Journal) Changed() <-chan struct{} { return j.changed }
+
+// Parts returns the number of parts that Read takes.
+func (j *Journal) Parts() int { return len(j.store.shards) }
+
+// Read visits the callers of one part that have changed since it was last read.
+// If whole is set it visits all the others too. visit must not use the store.
+func (j *Journal) Read(part int, whole bool, visit func(Record)) {
+	sh := &j.store.shards[part]
+	sh.Lock()
+	defer sh.Unlock()
+	for i := range sh.tables {
+		t := &sh.tables[i]
+		for _, id := range t.changed {
+			if slot, found := t.find(id, j.store.seed.hash(id)); !found {
+				visit(j.record(t.layout, id, nil))
+			} else if r := t.row(slot); r[idWords]&changedBit != 0 {
+				if r[idWords] &^= changedBit; !whole {
+					visit(j.record(t.layout, id, r))
+				}
+			}
+		}
+		t.changed = nil
+		for slot := 0; whole && slot < t.slots && t.layout.durable; slot++ {
+			if r := t.row(slot); !r.vacant() {
+				visit(j.record(t.layout, r.id(), r))
+			}
+		}
+	}
+}
+
+func (j *Journal) record(l *layout, id store.Caller, r row) Record {
+	j.states = j.states[:0]
+	for i, c := range l.columns {
+		var state store.State
+		if r != nil && l.limits[i].Rule.Algorithm != meter.Concurrent {
+			state = c.load(r)
+		}
+		j.states = append(j.states, state)
+	}
+	return Record{l.index, l.limits, id, j.states}
+}
+
+// note lists a row that has been written, unless it is listed already.
+func (s *Store) note(t *table, r row) {
+	if s.journal != nil && r[idWords]&changedBit == 0 {
+		s.journal.list(t, r)
+	}
+}
+
+func (j *Journal) list(t *table, r row) {
+	if !t.layout.durable {
+		return
+	}
+	r[idWords] |= changedBit
+	if t.changed = append(t.changed, r.id()); len(t.changed) == 1 {
+		j.wake()
+	}
+}
+
+func (j *Journal) wake() {
+	if j == nil {
+		return
+	}
+	select {
+	case j.changed <- struct{}{}:
+	default:
+	}
+}
