@@ -1,0 +1,199 @@
+package filestore
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// The file is a bbolt database, which gives it a lock and atomic commits. The
+// sequence number of bucket "cupo" is the format's version. Bucket "log" holds
+// chunks, numbered without gaps from cupo's "first" up to its own sequence
+// number. bbolt has no checksums, so each value ends with a CRC-32C.
+const version = 1
+
+var (
+	headBucket, logBucket = []byte("cupo"), []byte("log")
+	firstKey              = []byte("first")
+	castagnoli            = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// lockWait lets a process that was just killed let go of the file.
+const lockWait = 250 * time.Millisecond
+
+type file struct {
+	db          *bbolt.DB
+	first, next uint64 // the log's first chunk, and the one after its last
+}
+
+// openFile locks the file and hands each chunk to load, in order. It writes
+// nothing to a file that exists.
+func openFile(path string, load func(chunk []byte) error) (f *file, err error) {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := create(path); err != nil {
+			return nil, err
+		}
+	} else if err == nil && info.Size() == 0 { // made ready by an installer, or for a container to mount
+		return initialize(path)
+	}
+
+	f = &file{}
+	// On a damaged file bbolt panics, or reads past the end of its memory map.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recover() != nil {
+			err = ErrDamaged
+		}
+		if err != nil && f.db != nil {
+			_ = f.db.Close()
+		}
+	}()
+	if f.db, err = openBolt(path); err != nil {
+		return f, err
+	}
+	return f, f.db.View(func(tx *bbolt.Tx) error { return f.read(tx, load) })
+}
+
+func openBolt(path string) (*bbolt.DB, error) {
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, NoStatistics: true})
+	var system *fs.PathError
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return nil, ErrLocked
+	case errors.As(err, &system):
+		return nil, system.Err
+	case err != nil:
+		return nil, fmt.Errorf("%w (%w)", ErrDamaged, err)
+	}
+	return db, nil
+}
+
+// create makes the file under another name first, so that a crash cannot leave half of one.
+func create(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".new*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	if err := temp.Close(); err != nil {
+		return err
+	}
+	f, err := initialize(temp.Name())
+	if err != nil {
+		return err
+	}
+	if err := f.db.Close(); err != nil {
+		return err
+	}
+	// Unlike a rename, a link cannot replace the file of a process that started alongside.
+	if err := os.Link(temp.Name(), path); err == nil || errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return os.Rename(temp.Name(), path) // some volumes have no links
+}
+
+func initialize(path string) (*file, error) {
+	db, err := openBolt(path)
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Chmod(path, 0o600) // only its owner may, and whoever else that is has chosen its mode
+	err = db.Update(func(tx *bbolt.Tx) error {
+		head, err := tx.CreateBucket(headBucket)
+		if err != nil {
+			return err
+		}
+		_, err = tx.CreateBucket(logBucket)
+		return errors.Join(err, head.SetSequence(version), head.Put(firstKey, seal(number(0))))
+	})
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &file{db: db}, nil
+}
+
+func (f *file) read(tx *bbolt.Tx, load func(chunk []byte) error) error {
+	head, log := tx.Bucket(headBucket), tx.Bucket(logBucket)
+	if head != nil && head.Sequence() > version {
+		return fmt.Errorf("%w (format %d; this one reads up to %d)", ErrNewer, head.Sequence(), version)
+	}
+	info, err := os.Stat(f.db.Path())
+	if err != nil {
+		return err
+	}
+	if head == nil || log == nil || head.Sequence() != version || info.Size() < tx.Size() {
+		return ErrDamaged
+	}
+	first, ok := unseal(head.Get(firstKey))
+	if !ok {
+		return ErrDamaged
+	}
+	f.first, f.next = binary.BigEndian.Uint64(first), log.Sequence()
+	if last, _ := log.Cursor().Last(); f.first > f.next || last != nil && binary.BigEndian.Uint64(last) != f.next-1 {
+		return ErrDamaged
+	}
+	for n := f.first; n < f.next; n++ {
+		chunk, ok := unseal(log.Get(number(n)))
+		if !ok {
+			return fmt.Errorf("%w (chunk %d fails its checksum)", ErrDamaged, n)
+		}
+		if err := load(chunk); err != nil {
+			return fmt.Errorf("%w (chunk %d: %w)", ErrDamaged, n, err)
+		}
+	}
+	var fault error
+	for err := range tx.Check() { // a bad list of free pages would spoil later saves
+		fault = fmt.Errorf("%w (%w)", ErrDamaged, err)
+	}
+	return fault
+}
+
+// append adds chunks to the log and drops those before first, all or nothing.
+func (f *file) append(chunks [][]byte, first uint64) error {
+	next := f.next
+	err := f.db.Update(func(tx *bbolt.Tx) error {
+		log := tx.Bucket(logBucket)
+		for n := f.first; n < first; n++ {
+			if err := log.Delete(number(n)); err != nil {
+				return err
+			}
+		}
+		for _, chunk := range chunks {
+			if err := log.Put(number(next), seal(chunk)); err != nil {
+				return err
+			}
+			next++
+		}
+		return errors.Join(log.SetSequence(next), tx.Bucket(headBucket).Put(firstKey, seal(number(first))))
+	})
+	if err == nil {
+		f.first, f.next = first, next
+	}
+	return err
+}
+
+func number(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
+
+func seal(data []byte) []byte {
+	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
+}
+
+func unseal(sealed []byte) (data []byte, ok bool) {
+	end := len(sealed) - crc32.Size
+	if end < 0 {
+		return nil, false
+	}
+	return sealed[:end], binary.BigEndian.Uint32(sealed[end:]) == crc32.Checksum(sealed[:end], castagnoli)
+}

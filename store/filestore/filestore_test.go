@@ -1,0 +1,261 @@
+package filestore
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/cupo/cupo"
+	"github.com/cupo/cupo/internal/caller"
+	"github.com/cupo/cupo/internal/meter"
+	"github.com/cupo/cupo/policy"
+	"github.com/cupo/cupo/store"
+	"github.com/cupo/cupo/store/storetest"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func tempPath(t testing.TB) string { return filepath.Join(t.TempDir(), "state", "api.db") }
+
+func TestSuite(t *testing.T) {
+	storetest.Run(t, func(t *testing.T, now func() time.Time) store.Store { return must(Open(tempPath(t), WithClock(now))) })
+}
+
+var limits = []store.Limit{
+	{Key: "hour", Rule: store.Rule{Algorithm: meter.Anchored, Window: 3600 * meter.Second}},
+	{Key: "day", Rule: store.Rule{Algorithm: meter.Anchored, Window: 86400 * meter.Second}},
+}
+
+// A rig is an open store and its counters.
+type rig struct {
+	testing.TB
+	*Store
+	counters store.Counters
+}
+
+func open(t testing.TB, path string, options ...Option) *rig {
+	s, err := Open(path, options...)
+	check(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return &rig{t, s, s.Bind(limits)}
+}
+
+// do applies a mode to both of a caller's counters, and returns what the day has used.
+func (r *rig) do(mode store.Mode, who int) int64 {
+	c := store.Charge{Caller: caller.Hash(strconv.Itoa(who)), Quota: 1e6, Cost: 1, Mode: mode}
+	charges := []store.Charge{c, c}
+	charges[1].Limit = 1
+	must(r.counters.Decide(r.Context(), charges))
+	return charges[1].Used
+}
+
+// crashed opens the file as a crash would leave it now.
+func (r *rig) crashed() *rig {
+	path := filepath.Join(r.TempDir(), "copy.db")
+	check(r, r.saver.file.db.View(func(tx *bbolt.Tx) error { return tx.CopyFile(path, 0o600) }))
+	return open(r.TB, path)
+}
+
+func TestRestartsKeepEveryCount(t *testing.T) {
+	path, want, random := tempPath(t), map[int]int64{}, rand.New(rand.NewPCG(1, 1))
+	for range 5 {
+		r := open(t, path)
+		for who := range 500 {
+			if got := r.do(store.Adjust, who); got != want[who] {
+				t.Fatalf("caller %d has used %d, want %d", who, got, want[who])
+			}
+		}
+		for i := range 2000 {
+			who, mode := random.IntN(500), []store.Mode{store.Enforce, store.Enforce, store.Clear}[random.IntN(3)]
+			if want[who] = r.do(mode, who); i%150 == 0 {
+				check(t, r.Sync())
+			}
+		}
+		check(t, r.Close())
+	}
+	if mode := must(os.Stat(path)).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
+		t.Errorf("mode = %v", mode)
+	}
+}
+
+func TestCountsReachTheDiskWithinASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := open(t, tempPath(t))
+		for want := range int64(3) {
+			r.do(store.Enforce, 1)
+			time.Sleep(time.Second / 2)
+			if got := r.crashed().do(store.Adjust, 1); got != want+1 {
+				t.Fatalf("the file has %d, want %d", got, want+1)
+			}
+		}
+	})
+}
+
+func TestSavingFollowsWhatChanged(t *testing.T) {
+	r := open(t, tempPath(t))
+	for who := range 5000 {
+		r.do(store.Enforce, who)
+	}
+	check(t, r.Sync())
+	for who := range 5000 {
+		r.do(store.Adjust, who)
+		r.do(store.Enforce, who%3)
+	}
+	check(t, r.Close())
+	if got := r.saver.records; got < 5003 || got > 5030 {
+		t.Errorf("the log has %d records, want 5000 and a few for the 3 callers that changed", got)
+	}
+}
+
+func TestEndedWindowsLeaveTheFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := tempPath(t)
+		r := open(t, path)
+		var sizes []int64
+		for day := range 8 {
+			for who := range 3000 {
+				r.do(store.Enforce, day*3000+who)
+			}
+			time.Sleep(25 * time.Hour)
+			if left := r.crashed().saver.records; left != 0 {
+				t.Fatalf("%d records are left", left)
+			}
+			sizes = append(sizes, must(os.Stat(path)).Size())
+		}
+		if sizes[7] > sizes[1] {
+			t.Errorf("the file keeps growing: %v", sizes)
+		}
+	})
+}
+
+func TestAFullDiskIsReportedOnceAndMadeGood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		r := open(t, tempPath(t), WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+		limitSize := func(size int) {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.saver.file.db.MaxSize = size
+		}
+		r.do(store.Enforce, -1)
+		check(t, r.Sync())
+		limitSize(64 << 10)
+		r.do(store.Clear, -1)
+		for who := range 5000 {
+			r.do(store.Enforce, who)
+		}
+		time.Sleep(time.Minute)
+		if used := r.do(store.Enforce, 1); used != 2 || !r.Stats().Failing || r.Sync() == nil {
+			t.Fatalf("used = %d, stats = %+v", used, r.Stats())
+		}
+		limitSize(0)
+		time.Sleep(time.Minute)
+		after := r.crashed()
+		if got := [...]int64{after.do(store.Adjust, -1), after.do(store.Adjust, 1), after.do(store.Adjust, 4999)}; got != [...]int64{0, 2, 1} {
+			t.Errorf("the file has %v", got)
+		}
+		check(t, r.Close())
+		if strings.Count(log.String(), "\n") != 2 {
+			t.Errorf("want one line for the failure and one for the recovery:\n%s", &log)
+		}
+	})
+}
+
+func TestFilesThatCannotBeUsedAreLeftUntouched(t *testing.T) {
+	refuses := func(path string, want error) {
+		t.Helper()
+		before := must(os.ReadFile(path))
+		if _, err := Open(path); !errors.Is(err, want) || !bytes.Equal(before, must(os.ReadFile(path))) {
+			t.Errorf("got %v, want %v and the same file", err, want)
+		}
+	}
+	holding := func(data []byte) string {
+		path := filepath.Join(t.TempDir(), "api.db")
+		check(t, os.WriteFile(path, data, 0o600))
+		return path
+	}
+	path := tempPath(t)
+	r := open(t, path)
+	for who := range 2000 {
+		r.do(store.Enforce, who)
+	}
+	check(t, r.Sync())
+	refuses(path, ErrLocked)
+	check(t, r.Close())
+
+	good, id := must(os.ReadFile(path)), caller.Hash("1000").Bytes()
+	refuses(holding([]byte("limits: {}\n")), ErrDamaged)
+	refuses(holding(bytes.ReplaceAll(good, id[:], make([]byte, 16))), ErrDamaged)
+	refuses(holding(good[:40_000]), ErrDamaged)
+	refuses(holding(append(good[:2*os.Getpagesize():2*os.Getpagesize()], make([]byte, len(good))...)), ErrDamaged)
+
+	db := must(bbolt.Open(path, 0o600, nil))
+	check(t, db.Update(func(tx *bbolt.Tx) error { return tx.Bucket(headBucket).SetSequence(version + 1) }))
+	check(t, db.Close())
+	refuses(path, ErrNewer)
+}
+
+// version1.db.gz was saved at the zero storetest.Clock under version1.yaml, after
+// 7 requests by "alice" and 2 by "192.0.2.7". Neither file may ever change.
+func TestVersion1KeepsOpening(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "api.db")
+	packed := must(gzip.NewReader(bytes.NewReader(must(os.ReadFile("testdata/version1.db.gz")))))
+	check(t, os.WriteFile(path, must(io.ReadAll(packed)), 0o600))
+	r := open(t, path, WithClock(new(storetest.Clock).Now))
+	p := must(policy.Load("testdata/version1.yaml"))
+	for _, limit := range p.Limits {
+		one := *p
+		one.Limits = []policy.Limit{limit}
+		lim := must(cupo.New(&one, cupo.WithStore(r.Store)))
+		for key, used := range map[string]int64{"alice": 7, "192.0.2.7": 2} {
+			if limit.Algorithm == policy.Concurrent {
+				used = 0
+			}
+			if d := must(lim.Peek(t.Context(), key)); d.Remaining != 100-used {
+				t.Errorf("%s has %d left of %s, want %d", key, d.Remaining, limit.Name, 100-used)
+			}
+		}
+	}
+}
+
+func BenchmarkOpenAMillionCallers(b *testing.B) {
+	path := tempPath(b)
+	r := open(b, path)
+	for who := range 1_000_000 {
+		r.do(store.Enforce, who)
+	}
+	check(b, r.Sync())
+	for who := range 490_000 { // the most that is out of date before a rewrite
+		r.do(store.Enforce, who)
+	}
+	check(b, r.Close())
+	for b.Loop() {
+		check(b, must(Open(path)).Close())
+	}
+	b.ReportMetric(float64(must(os.Stat(path)).Size())/1e6, "MB")
+}

@@ -1,0 +1,75 @@
+package filestore
+
+import "github.com/cupo/cupo/store/memstore"
+
+// rewriteStep is the least number of records that one save copies for a rewrite.
+const rewriteStep = 100_000
+
+// A saver appends what has changed to the file's log. When a third of the log
+// is out of date, it rewrites it: it appends the whole table, a little with each
+// save, and then drops all that came before.
+type saver struct {
+	file    *file
+	memory  *memstore.Store
+	records int64 // in the log
+
+	rewrite *rewrite // nil unless one is under way
+	// behind says that a failed save lost track of changes, which only a rewrite makes good.
+	behind bool
+}
+
+type rewrite struct {
+	from    uint64 // its first chunk
+	part    int    // the next to copy
+	records int64  // appended since it began
+}
+
+func newSaver(f *file, memory *memstore.Store, records int64) saver {
+	for journal, part := memory.Journal(), 0; part < journal.Parts(); part++ {
+		journal.Read(part, false, func(memstore.Record) {}) // what was loaded is saved already
+	}
+	return saver{file: f, memory: memory, records: records}
+}
+
+// save writes the changes, in one transaction. busy says that there may soon be
+// more to do, even if nothing else changes.
+func (s *saver) save() (busy bool, err error) {
+	live := s.memory.Stats().Callers
+	if s.rewrite == nil && (s.behind || s.records > live+live/2) {
+		s.rewrite = &rewrite{from: s.file.next}
+	}
+
+	var b batch
+	journal, r := s.memory.Journal(), s.rewrite
+	copied := int64(0)
+	for part := range journal.Parts() {
+		// A rewrite keeps pace with the changes, or it would never end.
+		whole := r != nil && part == r.part && (s.behind || copied < max(rewriteStep, (s.records-live)/2))
+		before := b.records
+		journal.Read(part, whole, b.add)
+		if whole {
+			r.part, copied = part+1, copied+b.records-before
+		}
+	}
+	done := r != nil && r.part == journal.Parts()
+	if b.records == 0 && !done {
+		return r != nil, nil
+	}
+
+	first := s.file.first
+	if done {
+		first = r.from
+	}
+	if err := s.file.append(b.chunks(), first); err != nil {
+		s.rewrite, s.behind = nil, true
+		return true, err
+	}
+	s.records += b.records
+	if r != nil {
+		r.records += b.records
+	}
+	if done {
+		s.records, s.rewrite, s.behind = r.records, nil, false
+	}
+	return true, nil
+}
