@@ -27,7 +27,8 @@ func WithStore(st store.Store) Option {
 // WithIdentity lets an application that has authenticated a request say who sent
 // it, and on which of the policy's plans. The identity takes the place of the
 // policy's key. A request with an empty one is counted by its address, and an
-// empty or unknown plan leaves the limits' own quotas.
+// empty or unknown plan leaves the limits' own quotas. Limits that have no Per
+// count by it; a policy that spells out "per: key" still has to name a key.
 func WithIdentity(identify func(*http.Request) (id, plan string)) Option {
 	return func(s *settings) error {
 		s.Identify = identify
