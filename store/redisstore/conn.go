@@ -1,0 +1,77 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+// maxExtensions bounds a call on a machine that is always late.
+const maxExtensions = 4
+
+// A patientConn tells a silent Redis from a process that was not listening.
+// Go fails a read whose deadline has passed even if the reply is waiting, so a
+// pause of this process would look like an outage, and over-admit.
+type patientConn struct {
+	net.Conn
+	timeout  time.Duration
+	deadline atomic.Pointer[time.Time]
+}
+
+func dialPatiently(timeout time.Duration) func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
+	return func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+		plain, err := dialer.DialContext(ctx, "tcp", address)
+		if err != nil {
+			return nil, err
+		}
+		conn := &patientConn{Conn: plain, timeout: timeout}
+		if config == nil {
+			return conn, nil
+		}
+		config = config.Clone()
+		config.ServerName, _, _ = net.SplitHostPort(address) // it has just been dialled
+		return tls.Client(conn, config), nil                 // the handshake falls under the first command's deadline
+	}
+}
+
+func (c *patientConn) SetDeadline(t time.Time) error {
+	c.deadline.Store(&t)
+	return c.Conn.SetDeadline(t)
+}
+
+func (c *patientConn) Read(b []byte) (int, error) {
+	for tries := 0; ; tries++ {
+		if n, err := c.Conn.Read(b); n > 0 || !c.extend(err, tries) {
+			return n, err
+		}
+	}
+}
+
+func (c *patientConn) Write(b []byte) (int, error) {
+	for tries, written := 0, 0; ; tries++ {
+		n, err := c.Conn.Write(b[written:])
+		if written += n; !c.extend(err, tries) {
+			return written, err
+		}
+	}
+}
+
+// extend grants more time after a missed deadline: all of it again if this
+// process was late to notice, and otherwise one last look.
+func (c *patientConn) extend(err error, tries int) bool {
+	deadline := c.deadline.Load()
+	if !errors.Is(err, os.ErrDeadlineExceeded) || deadline == nil || tries >= maxExtensions {
+		return false
+	}
+	more := c.timeout / 10
+	if time.Since(*deadline) > more {
+		more = c.timeout
+	} else if tries > 0 {
+		return false
+	}
+	return c.SetDeadline(time.Now().Add(more)) == nil
+}

@@ -1,0 +1,63 @@
+package redisstore
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"math"
+
+	"github.com/cupo/cupo/store"
+)
+
+// Released data must keep opening: a change to this layout needs a new version
+// in keyPrefix.
+//
+// A counter's key is cupo:1:{CALLER}LIMIT, where CALLER is the caller's ID and
+// LIMIT the first 8 bytes of the SHA-256 of the limit's Key, both in base64url.
+// The braces keep one caller's counters in one slot of a cluster.
+//
+// Its value is its State: End, Count and Aux as little-endian doubles, which
+// hold them exactly. A concurrent limit's is instead a sorted set of tickets,
+// scored by the millisecond at which their leases end.
+const (
+	keyPrefix  = "cupo:1:"
+	keySize    = len(keyPrefix) + len("{}") + 22 + 11
+	numberSize = 8
+	stateSize  = 3 * numberSize
+)
+
+// A limitID stands for a limit's Key.
+type limitID [8]byte
+
+func newLimitID(key string) limitID {
+	digest := sha256.Sum256([]byte(key))
+	return limitID(digest[:])
+}
+
+// A counterID names one caller's counter of one limit.
+type counterID struct {
+	limit  limitID
+	caller store.Caller
+}
+
+func (id counterID) appendKey(b []byte) []byte {
+	caller := id.caller.Bytes()
+	b = base64.RawURLEncoding.AppendEncode(append(b, keyPrefix+"{"...), caller[:])
+	return base64.RawURLEncoding.AppendEncode(append(b, '}'), id.limit[:])
+}
+
+func appendNumbers(b []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(float64(n)))
+	}
+	return b
+}
+
+// number returns the ith number in b.
+func number(b []byte, i int) int64 {
+	return int64(math.Float64frombits(binary.LittleEndian.Uint64(b[i*numberSize:])))
+}
+
+func readState(b []byte) store.State {
+	return store.State{End: number(b, 0), Count: number(b, 1), Aux: number(b, 2)}
+}

@@ -1,0 +1,118 @@
+package redisstore
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/cupo/cupo/store"
+)
+
+const (
+	// maxBatch bounds how long one call keeps Redis from its other clients.
+	maxBatch = 128
+	// eagerSenders is how many batches leave without being full. With two, Redis
+	// works on one while this process works on the other.
+	eagerSenders = 2
+	// maxSenders bounds the connections to one server.
+	maxSenders = 16
+)
+
+// A request is charges that Redis decides in one step, and then the answer.
+type request struct {
+	counters *counters
+	charges  []store.Charge
+	states   []store.State // after the decision
+	now      int64
+	err      error
+	done     chan struct{}
+}
+
+var requests = sync.Pool{New: func() any { return &request{done: make(chan struct{}, 1)} }}
+
+// newRequest returns a request to be freed.
+func (c *counters) newRequest(charges []store.Charge) *request {
+	r := requests.Get().(*request)
+	r.counters, r.charges, r.states = c, charges, slices.Grow(r.states[:0], len(charges))[:len(charges)]
+	return r
+}
+
+func (r *request) free() {
+	r.counters, r.charges, r.err = nil, nil, nil
+	requests.Put(r)
+}
+
+// A queue gathers the requests that arrive while others are on their way.
+// Nothing waits for a batch to fill.
+type queue struct {
+	sync.Mutex
+	senders int
+	waiting []*request
+}
+
+// submit returns when r has its answer.
+func (s *Store) submit(r *request) {
+	q := &s.queue
+	q.Lock()
+	if q.senders < eagerSenders {
+		q.senders++
+		q.Unlock()
+		s.send([]*request{r})
+		if batch := q.next(); batch != nil {
+			go s.drain(batch)
+		}
+		return
+	}
+	if q.waiting = append(q.waiting, r); len(q.waiting) >= maxBatch && q.senders < maxSenders {
+		q.senders++
+		go s.drain(q.take())
+	}
+	q.Unlock()
+	<-r.done
+}
+
+func (s *Store) drain(batch []*request) {
+	for ; batch != nil; batch = s.queue.next() {
+		s.send(batch)
+		for _, r := range batch {
+			r.done <- struct{}{}
+		}
+	}
+}
+
+// next returns a sender's next batch, or nil to retire it.
+func (q *queue) next() []*request {
+	q.Lock()
+	defer q.Unlock()
+	if len(q.waiting) == 0 || q.senders > eagerSenders && len(q.waiting) < maxBatch {
+		q.senders--
+		return nil
+	}
+	return q.take()
+}
+
+func (q *queue) take() []*request {
+	n := min(len(q.waiting), maxBatch)
+	batch := slices.Clone(q.waiting[:n])
+	q.waiting = slices.Delete(q.waiting, 0, n)
+	return batch
+}
+
+// A chore is a charge that no caller waits for: a debt or a renewal.
+type chore struct {
+	counters *counters
+	charge   store.Charge
+}
+
+// sendChores drops those that fail.
+func (s *Store) sendChores(chores []chore) {
+	for some := range slices.Chunk(chores, maxBatch) {
+		batch := make([]*request, len(some))
+		for i, c := range some {
+			batch[i] = c.counters.newRequest([]store.Charge{c.charge})
+		}
+		s.send(batch)
+		for _, r := range batch {
+			r.free()
+		}
+	}
+}
