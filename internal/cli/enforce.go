@@ -13,14 +13,12 @@ import (
 	"github.com/cupo/cupo/internal/engine"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
-	"github.com/cupo/cupo/store/memstore"
 )
 
 // enforceFlags are the flags of every command that enforces a policy on live traffic.
 type enforceFlags struct {
 	listen         string
-	store          string
-	maxCallers     int
+	store          storeFlags
 	trustedProxies []string
 	clientIPHeader string
 	ipv6Prefix     int
@@ -28,8 +26,7 @@ type enforceFlags struct {
 
 func (f *enforceFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "`HOST:PORT` to listen on; :8080 is every interface")
-	flags.StringVar(&f.store, "store", "memory", "`STORE` that holds the counters: memory")
-	flags.IntVar(&f.maxCallers, "max-callers", memstore.DefaultMaxCallers, "keep at most `N` callers in memory")
+	f.store.register(flags, inStateFolder)
 	flags.StringSliceVar(&f.trustedProxies, "trusted-proxies", nil, "`CIDR,...` of the proxies that may name the client")
 	flags.StringVar(&f.clientIPHeader, "client-ip-header", caller.ForwardedFor, "`HEADER` in which trusted proxies name the client")
 	flags.IntVar(&f.ipv6Prefix, "ipv6-prefix", caller.DefaultIPv6Prefix, "leading `BITS` of an IPv6 address that make one caller")
@@ -37,9 +34,10 @@ func (f *enforceFlags) register(flags *pflag.FlagSet) {
 
 // An enforcer is an engine and what it was built on.
 type enforcer struct {
-	engine  *engine.Engine
-	network caller.Network
-	store   store.Store
+	engine    *engine.Engine
+	network   caller.Network
+	store     store.Store
+	storeName string
 }
 
 // open checks the flags and loads the policy. The caller closes the store.
@@ -55,7 +53,7 @@ func (f *enforceFlags) open(policyPath string, logger *slog.Logger) (*enforcer, 
 	if err != nil {
 		return nil, err
 	}
-	counters, err := f.openStore()
+	counters, storeName, err := f.store.open(p.Name, logger)
 	if err != nil {
 		return nil, err
 	}
@@ -64,17 +62,7 @@ func (f *enforceFlags) open(policyPath string, logger *slog.Logger) (*enforcer, 
 		_ = counters.Close()
 		return nil, err
 	}
-	return &enforcer{e, network, counters}, nil
-}
-
-func (f *enforceFlags) openStore() (store.Store, error) {
-	if f.store != "memory" {
-		return nil, usageErrorf("--store: want memory")
-	}
-	if f.maxCallers < 1 {
-		return nil, usageErrorf("--max-callers: want 1 or more")
-	}
-	return memstore.New(memstore.WithMaxCallers(f.maxCallers)), nil
+	return &enforcer{e, network, counters, storeName}, nil
 }
 
 var headerName = regexp.MustCompile(`^[\w-]+$`)

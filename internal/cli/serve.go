@@ -30,9 +30,13 @@ func serveCommand() *cobra.Command {
 		Short: "Enforce a policy as a reverse proxy",
 		Long: `Serve enforces POLICY in front of any HTTP API. It carries HTTP/1.1, HTTP/2,
 streams, WebSocket and gRPC. SIGINT or SIGTERM stops it once the requests in
-flight have ended.`,
+flight have ended.
+
+Counts outlive a restart: by default they are saved in a file named after the
+policy, under XDG_STATE_HOME. Servers that share quotas need a Redis or Valkey.`,
 		Example: `  cupo serve examples/minute-and-day.yaml --demo
-  cupo serve policy.yaml --upstream http://127.0.0.1:3000 --listen :8080 --trusted-proxies 10.0.0.0/8`,
+  cupo serve policy.yaml --upstream http://127.0.0.1:3000 --listen :8080 --trusted-proxies 10.0.0.0/8
+  cupo serve policy.yaml --upstream http://127.0.0.1:3000 --store redis://127.0.0.1:6379`,
 		Args: exactArgs("POLICY"),
 		RunE: func(cmd *cobra.Command, args []string) error { return f.serve(cmd, args[0]) },
 	}
@@ -77,7 +81,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, policyPath string) (err error) {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	base := config.Server.URL(ln.Addr())
-	logger.Info("serving", "listen", ln.Addr().String(), "url", base, "upstream", config.Upstream.String(), "policy", p.Name)
+	logger.Info("serving", "listen", ln.Addr().String(), "url", base, "upstream", config.Upstream.String(), "policy", p.Name, "store", limiter.storeName)
 	if f.demo {
 		_, _ = fmt.Fprint(cmd.OutOrStdout(), demo.Tour(p, base))
 	}

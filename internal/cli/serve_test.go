@@ -21,6 +21,7 @@ const servedPolicy = "../../examples/minute-and-day.yaml"
 // startServe runs cupo serve on a free port. stop returns its exit status and standard output.
 func startServe(t *testing.T, flags ...string) (url string, stop func() (int, string)) {
 	t.Helper()
+	useStateFolder(t)
 	var stdout strings.Builder
 	logs, stderr := io.Pipe()
 	root := rootCommand()
@@ -104,6 +105,7 @@ func TestServeUpstreamOverTLS(t *testing.T) {
 }
 
 func TestServeNamesTheFlagAtFault(t *testing.T) {
+	useStateFolder(t)
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -119,6 +121,8 @@ func TestServeNamesTheFlagAtFault(t *testing.T) {
 		{"--demo --upstream-host=http://api.invalid", "--upstream-host", exitUsage},
 		{"--demo --listen=8080", "--listen", exitUsage},
 		{"--demo --store=elsewhere", "--store", exitUsage},
+		{"--demo --store=", "--store", exitUsage},
+		{"--demo --on-store-error=ignore", "--on-store-error", exitUsage},
 		{"--demo --max-callers=0", "--max-callers", exitUsage},
 		{"--demo --trusted-proxies=10.0.0.0/33", "--trusted-proxies", exitUsage},
 		{"--demo --client-ip-header=X-Real-IP:", "--client-ip-header", exitUsage},
