@@ -5,6 +5,8 @@ import (
 	"strings"
 )
 
+const primaries, slots = 3, 16384
+
 // A Cluster is three primaries with a third of the slots each.
 type Cluster struct {
 	// URL names only the first node.
@@ -15,26 +17,50 @@ type Cluster struct {
 // StartCluster runs a cluster. args go to every node.
 func StartCluster(t T, args ...string) *Cluster {
 	t.Helper()
-	const primaries, slots = 3, 16384
 	c := &Cluster{}
 	for i := range primaries {
 		node := newServer(t, "redis-server").start(noSaving+"cluster-enabled yes\n", args)
-		claim := []string{"CLUSTER", "ADDSLOTS"}
-		for slot := i * slots / primaries; slot < (i+1)*slots/primaries; slot++ {
-			claim = append(claim, strconv.Itoa(slot))
-		}
-		node.Do(claim...)
+		node.claimShare(i)
 		node.Do("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
 		for _, other := range c.Nodes {
 			node.Do("CLUSTER", "MEET", host, other.port)
 		}
 		c.Nodes = append(c.Nodes, node)
 	}
-	for _, node := range c.Nodes {
-		Await(t, "the cluster to form", func() bool {
-			return strings.Contains(node.Do("CLUSTER", "INFO"), "cluster_state:ok")
-		})
-	}
+	awaitAgreement(c.Nodes)
 	c.URL = c.Nodes[0].URL
 	return c
+}
+
+// ReplaceFirst kills the first node for good, and gives its slots to the one returned.
+func (c *Cluster) ReplaceFirst() (heir *Server) {
+	first, survivors := c.Nodes[0], c.Nodes[1:]
+	first.t.Helper()
+	id := first.Do("CLUSTER", "MYID")
+	first.Kill()
+	for _, node := range survivors {
+		node.Do("CLUSTER", "FORGET", id)
+	}
+	survivors[0].claimShare(0)
+	awaitAgreement(survivors)
+	return survivors[0]
+}
+
+func (s *Server) claimShare(i int) {
+	s.t.Helper()
+	claim := []string{"CLUSTER", "ADDSLOTS"}
+	for slot := i * slots / primaries; slot < (i+1)*slots/primaries; slot++ {
+		claim = append(claim, strconv.Itoa(slot))
+	}
+	s.Do(claim...)
+}
+
+func awaitAgreement(nodes []*Server) {
+	for _, node := range nodes {
+		node.t.Helper()
+		Await(node.t, "every slot to have an owner", func() bool {
+			info := node.Do("CLUSTER", "INFO")
+			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:"+strconv.Itoa(slots))
+		})
+	}
 }
