@@ -37,6 +37,9 @@ func TestRowsRun(t *testing.T) {
 		if strings.Contains(r.name, million.name) || strings.Contains(r.name, "10k keys, 1 core") {
 			continue // slow under the race detector, and the same code
 		}
+		if strings.HasPrefix(r.name, "Redis") {
+			continue // ten thousand round trips to warm each contender; tested on fewer keys
+		}
 		measured, err := r.measure(1, time.Millisecond)
 		if err != nil {
 			t.Fatal(err)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cupo/cupo"
 	"github.com/cupo/cupo/policy"
+	"github.com/cupo/cupo/store"
 )
 
 const keyHeader = "Authorization"
@@ -35,6 +36,13 @@ type limiter struct {
 	close      func()
 }
 
+// closing returns a limiter that also ends something that it stands on.
+func (l limiter) closing(end func()) limiter {
+	closeFirst := l.close
+	l.close = func() { closeFirst(); end() }
+	return l
+}
+
 var libraries = []library{
 	{"cupo", openCupo, true},
 	{"go-limiter", stacked(openGoLimiter), true},
@@ -43,10 +51,22 @@ var libraries = []library{
 	{"x/time/rate + xsync", stacked(openTimeRate), false},
 }
 
-func openCupo(limits []policy.Limit) (limiter, error) {
+func openCupo(limits []policy.Limit) (limiter, error) { return openCupoWith(limits) }
+
+// openCupoOn closes st with the limiter.
+func openCupoOn(st store.Store, limits []policy.Limit) (limiter, error) {
+	lim, err := openCupoWith(limits, cupo.WithStore(st))
+	if err != nil {
+		st.Close()
+		return limiter{}, err
+	}
+	return lim.closing(func() { st.Close() }), nil
+}
+
+func openCupoWith(limits []policy.Limit, options ...cupo.Option) (limiter, error) {
 	p := policy.ByKey(keyHeader, limits...)
 	p.Headers.Presets = []policy.Preset{policy.XRateLimit}
-	lim, err := cupo.New(p)
+	lim, err := cupo.New(p, options...)
 	if err != nil {
 		return limiter{}, err
 	}
@@ -82,18 +102,18 @@ func stacked(openOne func(quota int, window time.Duration) (limiter, error)) fun
 func keyOf(r *http.Request) string { return r.Header[keyHeader][0] }
 
 func openGoLimiter(quota int, window time.Duration) (limiter, error) {
-	store, err := memorystore.New(&memorystore.Config{Tokens: uint64(quota), Interval: window, DisablePurge: true})
+	table, err := memorystore.New(&memorystore.Config{Tokens: uint64(quota), Interval: window, DisablePurge: true})
 	if err != nil {
 		return limiter{}, err
 	}
-	middleware, err := httplimit.NewMiddleware(store, func(r *http.Request) (string, error) { return keyOf(r), nil })
+	middleware, err := httplimit.NewMiddleware(table, func(r *http.Request) (string, error) { return keyOf(r), nil })
 	return limiter{
 		allow: func(key string) bool {
-			_, _, _, ok, err := store.Take(context.Background(), key)
+			_, _, _, ok, err := table.Take(context.Background(), key)
 			return err == nil && ok
 		},
 		middleware: middleware.Handle,
-		close:      func() { store.Close(context.Background()) },
+		close:      func() { table.Close(context.Background()) },
 	}, err
 }
 
@@ -117,11 +137,11 @@ func openHTTPRate(quota int, window time.Duration) (limiter, error) {
 }
 
 func openThrottled(quota int, window time.Duration) (limiter, error) {
-	store, err := throttledmem.NewCtx(0) // unbounded, which spares it an LRU
+	table, err := throttledmem.NewCtx(0) // unbounded, which spares it an LRU
 	if err != nil {
 		return limiter{}, err
 	}
-	gcra, err := throttled.NewGCRARateLimiterCtx(store, throttled.RateQuota{MaxRate: throttled.PerDuration(quota, window), MaxBurst: quota - 1})
+	gcra, err := throttled.NewGCRARateLimiterCtx(table, throttled.RateQuota{MaxRate: throttled.PerDuration(quota, window), MaxBurst: quota - 1})
 	if err != nil {
 		return limiter{}, err
 	}

@@ -31,12 +31,13 @@ type load struct {
 	keys       []string
 	operations []operation // one for each goroutine
 	next       []int       // kept between rounds, so that short ones still reach every key
+	stride     int64       // operations between looks at the clock
 }
 
 // newLoad shows the limiter every key in a shuffled order. Its table is then
 // full, and is not laid out in the order of the visits.
 func newLoad(keys []string, goroutines int, newOperation func() operation) (*load, error) {
-	l := &load{keys: keys}
+	l := &load{keys: keys, stride: 256} // a clock read costs as much as a decision in memory
 	for g := range goroutines {
 		l.operations = append(l.operations, newOperation())
 		l.next = append(l.next, g*len(keys)/goroutines)
@@ -74,10 +75,9 @@ func (l *load) round(turn time.Duration) (sample, error) {
 }
 
 func (l *load) work(goroutine int, deadline time.Time) (done int64, err error) {
-	const batch = 256 // a clock read costs as much as a decision
 	do, keys, i := l.operations[goroutine], l.keys, l.next[goroutine]
-	for ; done == 0 || time.Now().Before(deadline); done += batch {
-		for range batch {
+	for ; done == 0 || time.Now().Before(deadline); done += l.stride {
+		for range l.stride {
 			if !do(keys[i]) {
 				return done, errRefused
 			}

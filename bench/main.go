@@ -20,7 +20,9 @@ import (
 	"time"
 )
 
-func allRows() []row { return slices.Concat(allowRows(), middlewareRows(), memoryRows()) }
+func allRows() []row {
+	return slices.Concat(allowRows(), middlewareRows(), memoryRows(), fileRows(), redisRows())
+}
 
 func main() {
 	log.SetFlags(0)

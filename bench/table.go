@@ -49,6 +49,9 @@ func (r result) verdict() []string {
 		best = min(best, peer.cost)
 	}
 	ratio, outcome := best/own.cost, "missed"
+	if r.goal.met == nil {
+		return []string{fmt.Sprintf("%.2f×", ratio), ""}
+	}
 	if r.goal.met(own, ratio) {
 		outcome = "met"
 	}
