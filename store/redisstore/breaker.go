@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -34,10 +35,14 @@ func (s *Store) trip(failed *rueidis.Client, err error, who store.Caller) error 
 }
 
 func (s *Store) awaitRecovery(down *outage) {
+	option := s.target.option
+	if s.cluster { // the nodes in the URL may be the ones that are gone
+		option.InitAddress = slices.AppendSeq(slices.Clone(option.InitAddress), maps.Keys((*s.client.Load()).Nodes()))
+	}
 	// The first wait keeps a Redis that fails only real calls from flooding the log.
 	for s.pause(probeEvery) {
 		// New connections find the new primary, and leave a demoted one behind.
-		client, err := rueidis.NewClient(s.target.option)
+		client, err := rueidis.NewClient(option)
 		if err != nil {
 			continue
 		}

@@ -74,7 +74,10 @@ func (c *counters) endLeases(charges []store.Charge) {
 
 // keepLeases runs for as long as there are any.
 func (s *Store) keepLeases() {
-	for s.pause(renewEvery) && s.renewLeases() {
+	for s.pause(renewEvery) {
+		if !s.renewLeases() {
+			return
+		}
 	}
 }
 

@@ -120,7 +120,7 @@ func Open(url string, options ...Option) (*Store, error) {
 		return time.UnixMicro(s.clock.now())
 	}))
 	if err != nil {
-		s.trip(&client, err, store.Caller{})
+		_ = s.trip(&client, err, store.Caller{}) // it is logged
 	}
 	return s, nil
 }
