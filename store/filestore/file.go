@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
+	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -27,8 +29,11 @@ var (
 	castagnoli            = crc32.MakeTable(crc32.Castagnoli)
 )
 
-// lockWait lets a process that was just killed let go of the file.
-const lockWait = 250 * time.Millisecond
+const (
+	// lockWait lets a process that was just killed let go of the file.
+	lockWait  = 250 * time.Millisecond
+	draftMark = ".cupo-draft-"
+)
 
 type file struct {
 	db          *bbolt.DB
@@ -36,14 +41,12 @@ type file struct {
 }
 
 // openFile locks the file and hands each chunk to load, in order. It writes
-// nothing to a file that exists.
+// nothing to a file that has been used.
 func openFile(path string, load func(chunk []byte) error) (f *file, err error) {
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		if err := create(path); err != nil {
 			return nil, err
 		}
-	} else if err == nil && info.Size() == 0 { // made ready by an installer, or for a container to mount
-		return initialize(path)
 	}
 
 	f = &file{}
@@ -60,17 +63,30 @@ func openFile(path string, load func(chunk []byte) error) (f *file, err error) {
 	if f.db, err = openBolt(path); err != nil {
 		return f, err
 	}
-	return f, f.db.View(func(tx *bbolt.Tx) error { return f.read(tx, load) })
+	blank := false // it is new, or was an empty file made ready for a container to mount
+	err = f.db.View(func(tx *bbolt.Tx) error {
+		if blank = tx.ID() <= 1; blank {
+			return nil
+		}
+		return f.read(tx, load)
+	})
+	if err == nil && blank {
+		err = f.initialize()
+	}
+	if err == nil {
+		removeDrafts(path)
+	}
+	return f, err
 }
 
 func openBolt(path string) (*bbolt.DB, error) {
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, NoStatistics: true})
-	var system *fs.PathError
+	var system syscall.Errno
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, ErrLocked
 	case errors.As(err, &system):
-		return nil, system.Err
+		return nil, system
 	case err != nil:
 		return nil, fmt.Errorf("%w (%w)", ErrDamaged, err)
 	}
@@ -82,7 +98,7 @@ func create(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".new*")
+	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+draftMark+"*")
 	if err != nil {
 		return err
 	}
@@ -90,11 +106,11 @@ func create(path string) error {
 	if err := temp.Close(); err != nil {
 		return err
 	}
-	f, err := initialize(temp.Name())
+	db, err := openBolt(temp.Name())
 	if err != nil {
 		return err
 	}
-	if err := f.db.Close(); err != nil {
+	if err := db.Close(); err != nil {
 		return err
 	}
 	// Unlike a rename, a link cannot replace the file of a process that started alongside.
@@ -104,13 +120,19 @@ func create(path string) error {
 	return os.Rename(temp.Name(), path) // some volumes have no links
 }
 
-func initialize(path string) (*file, error) {
-	db, err := openBolt(path)
-	if err != nil {
-		return nil, err
+// removeDrafts clears up after a process that was killed in create.
+func removeDrafts(path string) {
+	entries, _ := os.ReadDir(filepath.Dir(path))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), filepath.Base(path)+draftMark) {
+			_ = os.Remove(filepath.Join(filepath.Dir(path), entry.Name()))
+		}
 	}
-	_ = os.Chmod(path, 0o600) // only its owner may, and whoever else that is has chosen its mode
-	err = db.Update(func(tx *bbolt.Tx) error {
+}
+
+func (f *file) initialize() error {
+	_ = os.Chmod(f.db.Path(), 0o600) // only its owner may, and any other owner has chosen its mode
+	return f.db.Update(func(tx *bbolt.Tx) error {
 		head, err := tx.CreateBucket(headBucket)
 		if err != nil {
 			return err
@@ -118,10 +140,6 @@ func initialize(path string) (*file, error) {
 		_, err = tx.CreateBucket(logBucket)
 		return errors.Join(err, head.SetSequence(version), head.Put(firstKey, seal(number(0))))
 	})
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return &file{db: db}, nil
 }
 
 func (f *file) read(tx *bbolt.Tx, load func(chunk []byte) error) error {

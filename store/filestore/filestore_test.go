@@ -220,6 +220,26 @@ func TestFilesThatCannotBeUsedAreLeftUntouched(t *testing.T) {
 	refuses(path, ErrNewer)
 }
 
+func TestAFileThatWasNeverUsedStartsEmpty(t *testing.T) {
+	folder := t.TempDir()
+	empty, killed := filepath.Join(folder, "empty.db"), filepath.Join(folder, "killed.db")
+	check(t, os.WriteFile(empty, nil, 0o644))
+	check(t, os.WriteFile(killed+draftMark+"1", nil, 0o600))
+	check(t, must(bbolt.Open(killed, 0o600, nil)).Close())
+	for _, path := range []string{empty, killed} {
+		for want := range int64(2) {
+			r := open(t, path)
+			if used := r.do(store.Enforce, 1); used != want+1 {
+				t.Errorf("%s: used = %d, want %d", path, used, want+1)
+			}
+			check(t, r.Close())
+		}
+	}
+	if left := must(os.ReadDir(folder)); len(left) != 2 {
+		t.Errorf("the folder holds %v", left)
+	}
+}
+
 // version1.db.gz was saved at the zero storetest.Clock under version1.yaml, after
 // 7 requests by "alice" and 2 by "192.0.2.7". Neither file may ever change.
 func TestVersion1KeepsOpening(t *testing.T) {
