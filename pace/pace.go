@@ -1,0 +1,118 @@
+// Package pace calls a rate-limited API at its full allowance, without being refused.
+//
+//	client := &http.Client{Transport: pace.New()}
+//
+// With no options, a Transport learns the quotas from response headers, holds
+// back the requests that would be refused, and repeats those that were. A
+// policy tells it the limits in advance, and a store lets several processes
+// share them. docs/client.md is the manual.
+package pace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/cupo/cupo/internal/pacer"
+	"github.com/cupo/cupo/policy"
+	"github.com/cupo/cupo/store"
+)
+
+// A Transport is an http.RoundTripper that keeps within rate limits. It is safe
+// for concurrent use. It paces only its own requests, so make one with New and share it.
+type Transport struct {
+	base, first http.RoundTripper
+	err         error // a fault in the options
+}
+
+// An Option configures a Transport.
+type Option func(*settings)
+
+type settings struct {
+	policy *policy.Policy
+	store  store.Store
+	base   http.RoundTripper
+	client *policy.Client
+	hook   func(Event)
+}
+
+// WithPolicy gives the API's limits and its publisher's advice, which then hold
+// for every host. By default, limits are learned from response headers.
+func WithPolicy(p *policy.Policy) Option { return func(s *settings) { s.policy = p } }
+
+// WithStore counts the policy's limits in st, so that the processes that use it
+// share one budget. It needs WithPolicy. By default, they are counted in memory.
+func WithStore(st store.Store) Option { return func(s *settings) { s.store = st } }
+
+// WithBase sends requests through base. The default is http.DefaultTransport.
+func WithBase(base http.RoundTripper) Option { return func(s *settings) { s.base = base } }
+
+// WithClient follows c in place of the policy's whole client section. It needs
+// no policy, though Share and Spread apply only to a policy's limits.
+func WithClient(c policy.Client) Option { return func(s *settings) { s.client = &c } }
+
+// WithHook has hook called with each Event. It runs on the request's goroutine,
+// so it must be quick and safe for concurrent use.
+func WithHook(hook func(Event)) Option { return func(s *settings) { s.hook = hook } }
+
+// New returns a Transport. If the options are not valid, each of its RoundTrips says why.
+func New(options ...Option) *Transport {
+	var s settings
+	for _, option := range options {
+		option(&s)
+	}
+	t := &Transport{base: s.base}
+	if t.base == nil {
+		t.base = http.DefaultTransport
+	}
+	p, err := s.effectivePolicy()
+	if err != nil {
+		t.err = err
+		return t
+	}
+	t.first = &sender{
+		base:        t.base,
+		pacer:       pacer.New(pacer.Config{Policy: s.policy, Store: s.store, Client: p.Client, Notify: adapt(s.hook)}),
+		attempts:    cmp.Or(p.Client.Attempts, defaultAttempts),
+		maxWait:     *cmp.Or(p.Client.MaxWait, new(defaultMaxWait)),
+		neverRepeat: newPathSet(p.Client.NeverRepeat),
+		hook:        s.hook,
+	}
+	return t
+}
+
+// effectivePolicy returns the policy with the client section that is to be followed.
+func (s *settings) effectivePolicy() (*policy.Policy, error) {
+	if s.store != nil && s.policy == nil {
+		return nil, errors.New("pace: WithStore needs WithPolicy, which says what to count")
+	}
+	// A client section can only be validated as part of a policy, so one stands in.
+	p := *cmp.Or(s.policy, policy.ByAddress(policy.PerMinute(1)))
+	p.Client = *cmp.Or(s.client, &p.Client)
+	if err := p.Validate(); err != nil {
+		return nil, fmt.Errorf("pace: invalid policy: %w", err)
+	}
+	return &p, nil
+}
+
+// RoundTrip sends r when its quotas allow, and again if it is refused or may
+// safely be repeated. When it gives up, the error is an *Error.
+func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	err := t.err
+	if err == nil && r.URL == nil {
+		err = errors.New("pace: the request has no URL")
+	}
+	if err != nil {
+		closeBody(r)
+		return nil, err
+	}
+	return t.first.RoundTrip(r)
+}
+
+// CloseIdleConnections passes the call on to the base transport, if it has that method.
+func (t *Transport) CloseIdleConnections() {
+	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
