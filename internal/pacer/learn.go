@@ -93,8 +93,8 @@ func (p *Pacer) learnedLane(t *Turn) *lane {
 	})
 }
 
-// place finds or makes the gauge of each quota in a reply, and gives them to t's lane.
-func (t *Turn) place(read []*gauge, quotas []wire.Quota, status int, now time.Time) []*gauge {
+// assign finds or makes the gauge of each quota in a reply, and gives them to t's lane.
+func (t *Turn) assign(read []*gauge, quotas []wire.Quota, status int, now time.Time) []*gauge {
 	l, moved := t.lane, false
 	for i := range quotas {
 		q := &quotas[i]

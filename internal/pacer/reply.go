@@ -61,7 +61,7 @@ func (t *Turn) land(status int, report *wire.Report, now time.Time) (v Verdict, 
 	if t.pacer.terms != nil {
 		read = t.matchLimits(read, report.Quotas)
 	} else {
-		read = t.place(read, report.Quotas, status, now)
+		read = t.assign(read, report.Quotas, status, now)
 	}
 	for i, g := range t.gauges {
 		overlap := g.landed - t.landed[i]
