@@ -81,10 +81,10 @@ func (g *group) setBare(f field, value string) {
 	}
 }
 
-// report adds the group's quotas to r. Some APIs list several in each header, in step.
-func (g *group) report(r *Report, now time.Time) {
+// report adds the group's quotas to t. Some APIs list several in each header, in step.
+func (g *group) report(t *tally, now time.Time) {
 	if g.states != nil {
-		reportList(r, g.states, g.policies)
+		reportList(t, g.states, g.policies)
 	}
 	rest := g.text
 	for i := 0; i < maxQuotas && (rest[roleRemaining] != "" || rest[roleUsed] != ""); i++ {
@@ -103,7 +103,7 @@ func (g *group) report(r *Report, now time.Time) {
 		q.Window = cmp.Or(
 			max(delay(nextMember(&rest[roleWindow]).item, g.unit(roleWindow)), 0),
 			limit.window(), remaining.window(), g.policyWindow(q.Limit), g.window)
-		r.add(q, g.name == "" && i == 0)
+		t.add(q, g.name == "" && i == 0)
 	}
 }
 

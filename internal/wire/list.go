@@ -40,7 +40,7 @@ func (m member) window() time.Duration {
 
 // reportList adds the quotas of RateLimit as drafts 8 and later write it.
 // One malformed member voids the whole field.
-func reportList(r *Report, states, policies []string) {
+func reportList(t *tally, states, policies []string) {
 	quotas := make([]Quota, 0, 4)
 	for _, line := range states {
 		for list := bounded(line); list != "" && len(quotas) < maxQuotas; {
@@ -64,7 +64,8 @@ func reportList(r *Report, states, policies []string) {
 		}
 	}
 	for _, q := range quotas {
-		r.add(q, false)
+		t.add(q, false)
+		t.complete = true
 	}
 }
 

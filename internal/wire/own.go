@@ -22,6 +22,9 @@ type ownHeader struct {
 func ownHeaders(templates map[string]Template) []ownHeader {
 	var own []ownHeader
 	for _, name := range slices.Sorted(maps.Keys(templates)) {
+		if !slices.ContainsFunc(templates[name], func(p Part) bool { return p.Field != 0 }) {
+			continue // only its shape can say what a constant means
+		}
 		o := ownHeader{name: http.CanonicalHeaderKey(name), template: templates[name]}
 		if s := shapeOf(name); s != nil {
 			o.family = s.family

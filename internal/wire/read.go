@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -109,13 +110,15 @@ func (r *Reader) Read(h http.Header, now time.Time, into *Report) {
 	for _, f := range found {
 		groups = gather(groups, f)
 	}
+	t := tally{quotas: into.Quotas}
 	for _, named := range [...]bool{true, false} { // a nameless quota may repeat a named one
 		for i := range groups {
 			if g := &groups[i]; (g.name != "") == named {
-				g.report(into, now)
+				g.report(&t, now)
 			}
 		}
 	}
+	into.Quotas = t.quotas
 }
 
 // retryAfter returns the first valid hint of two in milliseconds and Retry-After.
@@ -135,27 +138,30 @@ func retryAfter(hints [3]string, now time.Time) time.Duration {
 	return n.times(time.Second)
 }
 
-// add lists q, or completes the listed quota that it repeats in another dialect.
-// A vague quota has no name of its own, so only its numbers can tell.
-func (r *Report) add(q Quota, vague bool) {
-	for i := range r.Quotas {
-		p := &r.Quotas[i]
+// A tally lists each quota once, however many dialects describe it.
+type tally struct {
+	quotas []Quota
+	// complete means that an IETF list was read, which other dialects only repeat.
+	complete bool
+}
+
+// add lists q, or completes the listed quota that it repeats.
+func (t *tally) add(q Quota, nameless bool) {
+	for i := range t.quotas {
+		p := &t.quotas[i]
 		if p.Remaining != q.Remaining || p.Limit != q.Limit && p.Limit >= 0 {
 			continue
 		}
-		if vague && p.agrees(&q) || !vague && strings.EqualFold(p.Name, q.Name) {
-			p.Limit = q.Limit
+		if nameless && (t.complete || p.agrees(&q)) || !nameless && strings.EqualFold(p.Name, q.Name) {
+			p.Limit, p.Window = q.Limit, cmp.Or(p.Window, q.Window)
 			if p.Reset < 0 {
 				p.Reset = q.Reset
-			}
-			if p.Window == 0 {
-				p.Window = q.Window
 			}
 			return
 		}
 	}
-	if len(r.Quotas) < maxQuotas {
-		r.Quotas = append(r.Quotas, q)
+	if len(t.quotas) < maxQuotas {
+		t.quotas = append(t.quotas, q)
 	}
 }
 
