@@ -96,7 +96,7 @@ func (t *Turn) charge(now time.Time) (longest hold, _ error) {
 // settle corrects the budget by a reply. It is the best that can be done, so a
 // store's failure is not the request's.
 func (t *Turn) settle(header http.Header, report *wire.Report, now time.Time) (events []Event) {
-	var corrections []store.Charge
+	var corrections, refunds []store.Charge
 	for i, l := range t.route.limits {
 		c := t.charges[i]
 		c.Mode, c.Delta = store.Adjust, 0
@@ -106,8 +106,11 @@ func (t *Turn) settle(header http.Header, report *wire.Report, now time.Time) (e
 			}
 		}
 		if !report.Date.IsZero() && l.rule.Window%meter.Second == 0 {
-			// It may have arrived in another of the server's windows, so it counts in both.
+			// It may have arrived in another of the server's windows than was thought.
 			if landed := l.counter(t.route.callers[i], report.Date); landed != c.Caller {
+				refund := c
+				refund.Delta = -c.Cost
+				refunds = append(refunds, refund)
 				c.Caller, c.Delta = landed, c.Delta+c.Cost
 			}
 		}
@@ -118,14 +121,19 @@ func (t *Turn) settle(header http.Header, report *wire.Report, now time.Time) (e
 	if len(corrections) == 0 {
 		return nil
 	}
-	if _, err := t.pacer.terms.counters.Decide(context.WithoutCancel(t.request.Context()), corrections); err != nil || t.pacer.config.Store == nil {
+	ctx, counters := context.WithoutCancel(t.request.Context()), t.pacer.terms.counters
+	_, err := counters.Decide(ctx, corrections)
+	if err == nil && len(refunds) > 0 { // apart, since one decision cannot name a limit twice
+		_, err = counters.Decide(ctx, refunds)
+	}
+	if err != nil || t.pacer.config.Store == nil {
 		return nil
 	}
 	t.pacer.mu.Lock()
 	defer t.pacer.mu.Unlock()
 	for _, c := range corrections {
 		g := t.gauges[slices.IndexFunc(t.route.limits, func(l *limit) bool { return l.index == c.Limit })]
-		if g.noteForeign(g.beyond(c.Used), now) {
+		if g.exceeds(c.Used) && g.markShared(now) {
 			events = append(events, g.event(Shared, t))
 		}
 	}
@@ -140,17 +148,13 @@ func (t *Turn) suspects(i int) bool {
 	}
 	t.pacer.mu.Lock()
 	defer t.pacer.mu.Unlock()
-	return t.gauges[i].beyond(t.charges[i].Used) > 0
+	return t.gauges[i].exceeds(t.charges[i].Used)
 }
 
-// beyond returns how much more the server has counted than used, unless it is
-// little enough to come from the windows not quite lining up.
-func (g *gauge) beyond(used int64) int64 {
-	extra := g.limit - g.remaining - used
-	if !g.known || g.tokens || g.rule.Algorithm > policy.Anchored || extra <= max(g.limit/10, 2) {
-		return 0
-	}
-	return extra
+// exceeds reports whether the server has counted more than used, by too much to
+// come from the windows not quite lining up.
+func (g *gauge) exceeds(used int64) bool {
+	return g.known && !g.tokens && g.rule.Algorithm <= policy.Anchored && g.limit-g.remaining-used > max(g.limit/10, 2)
 }
 
 func (t *Turn) releaseSlots() {

@@ -1,6 +1,9 @@
 package pacer
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // company is what a gauge knows of others who spend its quota.
 type company struct {
@@ -15,21 +18,17 @@ func (c *company) open(remaining, landed int64) {
 	c.firstRemaining, c.firstLanded, c.foreign = remaining, landed, 0
 }
 
-// unexplained returns how far remaining has fallen beyond this client's own traffic.
-func (g *gauge) unexplained() int64 {
+// noteForeign reports whether remaining has fallen further beyond this client's own traffic.
+func (g *gauge) noteForeign() bool {
 	if g.tokens || !g.known || g.remaining == unlimited {
-		return 0
+		return false
 	}
-	return g.firstRemaining - g.remaining - (g.landed - g.firstLanded + g.inFlight)
-}
-
-// noteForeign takes in what others have spent, and reports whether it is news that there are any.
-func (g *gauge) noteForeign(spent int64, now time.Time) bool {
+	spent := g.firstRemaining - g.remaining - (g.landed - g.firstLanded + g.inFlight)
 	if spent <= max(g.foreign, 1) { // one could be a counter's rounding
 		return false
 	}
 	g.foreign = spent
-	return g.markShared(now)
+	return true
 }
 
 func (g *gauge) markShared(now time.Time) (news bool) {
@@ -46,8 +45,9 @@ func (g *gauge) horizon() time.Time {
 	return g.resetsBy
 }
 
-// shareHold spreads what the others will leave over the rest of the window, and
-// stops short of the last requests, for which it would be racing them.
+// shareHold spreads half of what remains over the rest of the window, so what the
+// others leave is taken up later. It stops short of the last requests, for which
+// it would be racing them.
 func (g *gauge) shareHold(need int64, now time.Time) hold {
 	end := g.horizon()
 	if !now.Before(g.sharedUntil) || !now.Before(end) || g.remaining == unlimited {
@@ -57,11 +57,11 @@ func (g *gauge) shareHold(need int64, now time.Time) hold {
 	if left > 5*usualWindow && g.remaining > g.limit/2 {
 		return hold{} // spreading half of a day's quota is slow enough
 	}
-	// The first moments of a window say little about its pace.
-	rate := float64(g.foreign) / max(g.readAt.Sub(g.openedBy), span/4).Seconds()
-	spare := max(free-rate*left.Seconds(), 1) / float64(need)
-	next := g.departedAt.Add(min(time.Duration(float64(left)/spare), span/4))
-	if free < 1+3*rate*max(next.Sub(g.readAt), now.Sub(g.readAt)).Seconds() && g.foreign > 0 {
+	gap := 2 * float64(left) * float64(need) / (free + float64(need))
+	next := g.departedAt.Add(time.Duration(min(gap, float64(span/4))))
+	// What the others will have spent unseen by then. A window's first moments say little about their pace.
+	unseen := float64(g.foreign) * float64(latest(next, now).Sub(g.readAt)) / float64(max(g.readAt.Sub(g.openedBy), span/4))
+	if g.foreign > 0 && free < 1+unseen+3*math.Sqrt(unseen) { // three deviations, if they come at random
 		next = end
 	}
 	if next = earliest(next, end); next.After(now) {

@@ -87,7 +87,8 @@ func (t *Turn) land(status int, report *wire.Report, now time.Time) (v Verdict, 
 		if g.runsLow() {
 			events = append(events, g.event(Low, t))
 		}
-		if t.pacer.config.Store == nil && g.noteForeign(g.unexplained(), now) {
+		// With a store the others may be sibling processes, which only it can tell.
+		if g.noteForeign() && t.pacer.config.Store == nil && g.markShared(now) {
 			events = append(events, g.event(Shared, t))
 		}
 	}
