@@ -46,7 +46,7 @@ The exit status is 0 on success, 1 on a failure or finding, and 2 on wrong usage
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().Var(new(textLogs), logFormatFlag, "`FORMAT` of the logs on standard error: text or json")
-	root.AddCommand(serveCommand(), checkCommand(), replayCommand())
+	root.AddCommand(serveCommand(), paceCommand(), checkCommand(), replayCommand())
 	return root
 }
 

@@ -1,0 +1,132 @@
+// Package egress is the proxy of cupo pace: package pace on a local port, in
+// front of one API. docs/pace.md states its behaviour.
+package egress
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"time"
+
+	"github.com/cupo/cupo/internal/server"
+	"github.com/cupo/cupo/pace"
+)
+
+const (
+	// answerTimeout is generous because a client that gives up sooner cancels the request anyway.
+	answerTimeout = 5 * time.Minute
+	maxIdleConns  = 256
+)
+
+// Config describes a proxy. Upstream is required.
+type Config struct {
+	Upstream Upstream
+	// Pace holds the transport's options. The proxy supplies the hook.
+	Pace []pace.Option
+	// Hosts are trusted like localhost: as names of the proxy, and as sites whose pages may call it.
+	Hosts  []string
+	Server server.Config
+}
+
+// Serve runs a proxy on ln until ctx ends, then drains it.
+func Serve(ctx context.Context, ln net.Listener, c Config) error {
+	base := newTransport()
+	defer base.CloseIdleConnections()
+	return server.Serve(ctx, ln, newProxy(c, base), c.Server)
+}
+
+func newTransport() *http.Transport {
+	t := http.DefaultTransport.(*http.Transport).Clone()
+	t.DisableCompression = true // encodings are between the client and the API
+	t.ResponseHeaderTimeout = answerTimeout
+	t.MaxIdleConns, t.MaxIdleConnsPerHost = maxIdleConns, maxIdleConns
+	return t
+}
+
+type proxy struct {
+	upstream Upstream
+	guard    guard
+	bodies   bodies
+	paced    http.RoundTripper
+	failures *server.ErrorLog
+}
+
+func newProxy(c Config, base http.RoundTripper) *proxy {
+	logger := c.Server.WithDefaults().Logger
+	events := &eventLog{logger: logger, last: map[pace.EventKind]line{}}
+	return &proxy{
+		upstream: c.Upstream,
+		guard:    guard{c.Hosts},
+		paced:    pace.New(append([]pace.Option{pace.WithBase(base), pace.WithHook(events.report)}, c.Pace...)...),
+		failures: server.NewErrorLog(logger, "upstream failed"),
+	}
+}
+
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if objection := p.guard.check(r); objection != nil {
+		objection.write(w)
+		return
+	}
+	if isPreflight(r) {
+		answerPreflight(w, r)
+		return
+	}
+	r = r.WithContext(r.Context()) // a copy, since the server goes on using the original's body
+	done, err := p.bodies.prepare(w, r)
+	defer done()
+	if err != nil {
+		problem{Status: http.StatusBadRequest, Detail: "The request's body did not arrive whole."}.write(w)
+		return
+	}
+	forwarder := httputil.ReverseProxy{
+		Rewrite:   p.rewrite,
+		Transport: transportFunc(p.send),
+		ModifyResponse: func(res *http.Response) error {
+			p.upstream.relink(res.Header, r)
+			shareWithPage(res.Header, r)
+			if _, typed := res.Header["Content-Type"]; !typed {
+				w.Header()["Content-Type"] = nil // or net/http guesses one
+			}
+			if streams(r) {
+				w.Header().Set("Connection", "close") // an unsent rest must never be read as a request
+			}
+			return nil
+		},
+		// The client left, or a WebSocket failed to open. A plain return would say 200.
+		ErrorHandler:  func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+		ErrorLog:      p.failures.Std(),
+		FlushInterval: -1,
+	}
+	forwarder.ServeHTTP(w, r)
+}
+
+// rewrite makes the API's request out of the client's.
+func (p *proxy) rewrite(r *httputil.ProxyRequest) {
+	r.Out.URL, r.Out.Host = p.upstream.remote(r.In.URL), ""
+	// ReverseProxy drops these, but what a client tells its API is its own business.
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, ok := r.In.Header[name]; ok {
+			r.Out.Header[name] = values
+		}
+	}
+	// Any other tunnel, such as h2c, would carry requests that nothing paces.
+	if !strings.EqualFold(r.Out.Header.Get("Upgrade"), "websocket") {
+		r.Out.Header.Del("Upgrade")
+		r.Out.Header.Del("Connection")
+	}
+}
+
+// send has an answer for every client that is still there.
+func (p *proxy) send(r *http.Request) (*http.Response, error) {
+	res, err := p.paced.RoundTrip(r)
+	if err == nil || r.Context().Err() != nil {
+		return res, err
+	}
+	return p.explain(err), nil
+}
+
+type transportFunc func(*http.Request) (*http.Response, error)
+
+func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
