@@ -9,7 +9,7 @@ import (
 	"github.com/cupo/cupo/internal/engine"
 )
 
-// ErrNeverFits is Wait's error for a cost that is above a quota.
+// ErrNeverFits is Wait's error for a cost that is above a quota, or a caller who is blocked.
 var ErrNeverFits = errors.New("cupo: the cost can never fit the quota")
 
 // A Decision is the answer to one request. Its numbers are those of the limit
@@ -17,7 +17,8 @@ var ErrNeverFits = errors.New("cupo: the cost can never fit the quota")
 // with least remaining.
 type Decision struct {
 	Allowed bool
-	// Limit is that limit's name. It is empty, and the numbers zero, for an exempt caller.
+	// Limit is that limit's name. It is empty, and the numbers zero, for a caller who is
+	// exempt or blocked.
 	Limit            string
 	Quota, Remaining int64
 	// Reset is when the window ends or, for sliding windows and buckets, when Remaining next rises.

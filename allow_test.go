@@ -11,6 +11,7 @@ import (
 	"github.com/cupo/cupo"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
+	"github.com/cupo/cupo/store/memstore"
 )
 
 const twoAMinute = `limits: {minute: {quota: 2, window: 1m}}`
@@ -162,14 +163,18 @@ func TestWaitGivesUpAsSoonAsItKnowsAndSpendsNothing(t *testing.T) {
 
 var errBroken = errors.New("broken")
 
-type brokenStore struct{ closed bool }
+type brokenStore struct {
+	store.Store
+	store.Counters
+	closed bool
+}
 
 func (s *brokenStore) Bind([]store.Limit) store.Counters                     { return s }
 func (s *brokenStore) Decide(context.Context, []store.Charge) (int64, error) { return 0, errBroken }
 func (s *brokenStore) Close() error                                          { s.closed = true; return nil }
 
 func TestAGivenStoresErrorIsReturnedAndTheStoreStaysOpen(t *testing.T) {
-	broken := new(brokenStore)
+	broken := &brokenStore{Store: memstore.New()}
 	l := open(t, twoAMinute, cupo.WithStore(broken))
 	for _, decide := range []func(context.Context, string) (cupo.Decision, error){l.Allow, l.Peek, l.Wait} {
 		if d, err := decide(t.Context(), "a"); !errors.Is(err, errBroken) || d.Allowed {

@@ -65,6 +65,7 @@ func (l *Limiter) Reload(p *policy.Policy) error { return l.engine.Reload(p) }
 
 // Close ends the limiter's background work. A store given by [WithStore] stays open.
 func (l *Limiter) Close() error {
+	l.engine.Close()
 	if l.own == nil {
 		return nil
 	}

@@ -40,6 +40,8 @@ type Limit struct {
 	CostFrom string
 	// Shadow counts and reports, but never refuses and never shows.
 	Shadow bool
+	// AlertAt lists the parts of a caller's quota, such as 0.8 and 1, whose use raises an alert.
+	AlertAt []float64
 }
 
 // PerSecond returns a limit named "second" for each clock second.

@@ -27,7 +27,17 @@ type Policy struct {
 	Reject  Reject
 	// CORSOrigins lists the origins whose scripts may read a refusal, or "*".
 	CORSOrigins []string
+	Alerts      Alerts
 	Client      Client
+}
+
+// Alerts says where the alerts of limits with an AlertAt are sent.
+type Alerts struct {
+	// URL is the webhook. Without one, alerts are only reported locally.
+	URL string
+	// SecretEnv names the environment variable that holds the secret with which
+	// they are signed. Empty means CUPO_ALERT_SECRET.
+	SecretEnv string
 }
 
 // Key says where a request carries its API key: in at most one of Header,

@@ -20,6 +20,11 @@ type Store interface {
 	// Bind returns the counters of some limits. A limit whose Key the store
 	// has met before keeps its counts.
 	Bind(limits []Limit) Counters
+	// Shelf returns the records of the given name. Equal names give the same records.
+	Shelf(name string) Shelf
+	// Sync returns once the decisions so far are kept as well as this store
+	// keeps anything, and fails if they are not.
+	Sync() error
 	Close() error
 }
 
@@ -29,6 +34,9 @@ type Counters interface {
 	// does, and returns the instant of the decision. No two charges name the
 	// same limit.
 	Decide(ctx context.Context, charges []Charge) (now int64, err error)
+	// Heaviest returns up to n callers who have used most of a limit, heaviest
+	// first. A shared store may know only those that this process has met.
+	Heaviest(limit, n int) []Caller
 }
 
 type (

@@ -71,12 +71,21 @@ func forParameter(element string) string {
 	return ""
 }
 
+// Prefix returns the addresses that are one caller with addr.
+func (n *Network) Prefix(addr netip.Addr) netip.Prefix {
+	bits := addr.BitLen()
+	if addr.Is6() {
+		bits = cmp.Or(n.IPv6Prefix, DefaultIPv6Prefix)
+	}
+	network, _ := addr.Prefix(bits)
+	return network
+}
+
 // ID names the caller at addr. All connections without an address, such as
 // those of a Unix socket, are one caller.
 func (n *Network) ID(addr netip.Addr) ID {
 	if addr.Is6() {
-		network, _ := addr.Prefix(cmp.Or(n.IPv6Prefix, DefaultIPv6Prefix))
-		if addr = network.Addr(); addr.IsUnspecified() {
+		if addr = n.Prefix(addr).Addr(); addr.IsUnspecified() {
 			addr = netip.IPv6Loopback() // the zero ID is reserved
 		}
 	}

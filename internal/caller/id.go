@@ -94,6 +94,14 @@ func ParseRef(text string) (Ref, error) {
 	return Ref{Network: network}, nil
 }
 
+// ParseName is ParseRef that also reads "global", and so reads whatever an ID's String returns.
+func ParseName(text string) (Ref, error) {
+	if text == Everyone.String() {
+		return Ref{Key: Everyone}, nil
+	}
+	return ParseRef(text)
+}
+
 // String returns the one spelling of r.
 func (r Ref) String() string {
 	switch {

@@ -107,14 +107,14 @@ func TestAShadowLimitDoesNotRefuseTwoValues(t *testing.T) {
 // A flakyStore fails while it is down.
 type flakyStore struct {
 	store.Store
-	counters store.Counters
-	down     bool
+	store.Counters
+	down bool
 }
 
 func (s *flakyStore) install(c *engine.Config) { s.Store, c.Store = c.Store, s }
 
 func (s *flakyStore) Bind(limits []store.Limit) store.Counters {
-	s.counters = s.Store.Bind(limits)
+	s.Counters = s.Store.Bind(limits)
 	return s
 }
 
@@ -122,7 +122,7 @@ func (s *flakyStore) Decide(ctx context.Context, charges []store.Charge) (int64,
 	if s.down {
 		return 0, errors.New("the disk is on fire")
 	}
-	return s.counters.Decide(ctx, charges)
+	return s.Counters.Decide(ctx, charges)
 }
 
 func TestAStoreErrorIs503UnlessNoLimitCouldRefuse(t *testing.T) {

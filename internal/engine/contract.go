@@ -12,6 +12,7 @@ import (
 // A contract is a policy made ready to enforce. It never changes.
 type contract struct {
 	policy *policy.Policy
+	config *Config
 	// limits is indexed by store.Charge.Limit: the policy's limits and then,
 	// if it has CORS origins, a twin of each for preflights.
 	limits   []*limit
@@ -21,7 +22,9 @@ type contract struct {
 	routes   []selection
 	unrouted selection
 
+	key            part
 	callers        directory
+	overrides      *overrides
 	requestHeaders []string
 	headers        []wire.Header
 	refusal        refusal
@@ -36,7 +39,7 @@ type selection struct {
 }
 
 func compile(p *policy.Policy, config *Config) (*contract, error) {
-	c := &contract{policy: p, router: policy.NewRouter(p.Routes), unrouted: selection{cost: 1}}
+	c := &contract{policy: p, config: config, router: policy.NewRouter(p.Routes), unrouted: selection{cost: 1}}
 	routesOf := map[string][]int{}
 	for i, route := range p.Routes {
 		for _, name := range route.Limits {
@@ -75,7 +78,7 @@ func compile(p *policy.Policy, config *Config) (*contract, error) {
 	c.requestHeaders = slices.Compact(c.requestHeaders)
 
 	var err error
-	if c.callers, err = newDirectory(p.Callers, p.Plans); err != nil {
+	if c.callers, err = newDirectory(p.Callers); err != nil {
 		return nil, err
 	}
 	if c.headers, err = newHeaders(p.Headers); err != nil {
@@ -84,6 +87,7 @@ func compile(p *policy.Policy, config *Config) (*contract, error) {
 	if c.refusal, err = newRefusal(p.Reject); err != nil {
 		return nil, err
 	}
+	c.key = newPart(policy.PerKey, p.Key, config.Identify != nil)
 	c.counters = config.Store.Bind(stored)
 	c.direct = newDirect(c)
 	return c, nil

@@ -23,14 +23,16 @@ type direct struct {
 
 func newDirect(c *contract) (d direct) {
 	var charges []store.Charge
+	var ceilings []int64 // the lane cannot raise an alert
 	for _, l := range c.unrouted.limits {
 		if len(l.CountStatus) == 0 {
 			d.limits = append(d.limits, l)
 			l.prepare(extend(&charges), caller.ID{}, l.Quota, 1)
+			ceilings = append(ceilings, l.quietUpTo())
 		}
 	}
 	if memory, ok := c.counters.(*memstore.Counters); ok {
-		d.lane = memory.Lane(charges)
+		d.lane = memory.Lane(charges, ceilings)
 	}
 	return d
 }
@@ -44,7 +46,7 @@ type Verdict struct {
 	Reset            int64
 	// Wait is zero if the request is admitted.
 	Wait int64
-	// Never says that no wait will help: the cost is above a quota.
+	// Never says that no wait will help: the cost is above a quota, or the caller is blocked.
 	Never bool
 	// Held is the request's exchange if it has concurrent slots to Finish.
 	Held *Exchange
@@ -75,12 +77,17 @@ func (e *Engine) Hurry(ctx context.Context, name string, cost int64) (binding *p
 	}
 	var h holder
 	id := e.named(d.limits[0], name, &h)
-	if !c.callers.empty() && c.callers.find(&h) != nil {
+	if !c.callers.empty() && c.callers.find(&h) != nil || c.overrides.find(&h) != nil {
 		return nil, 0, 0
 	}
 	index, remaining, reset, ok := d.lane.Admit(id, cost)
 	if !ok {
 		return nil, 0, 0
+	}
+	if hook := e.config.Hook; hook != nil {
+		for _, l := range d.limits {
+			hook(Event{Kind: Admitted, Limit: l.Name, Caller: id})
+		}
 	}
 	return d.limits[index].Limit, remaining, reset
 }
@@ -101,6 +108,13 @@ func (e *Engine) Decide(ctx context.Context, name string, cost int64, spend bool
 	for _, l := range c.direct.limits {
 		h := holder{plan: plan}
 		id := e.named(l, name, &h)
+		if c.overrides.blocked(&h) {
+			exchanges.Put(x)
+			if spend {
+				e.config.tell(Event{Kind: Blocked, Caller: id})
+			}
+			return Verdict{Wait: blockedWait.Microseconds(), Never: true}, nil
+		}
 		if quota, exempt := c.quota(l, &h); !exempt {
 			charge := extend(&x.charges)
 			l.prepare(charge, id, quota, cost)

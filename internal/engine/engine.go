@@ -20,6 +20,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/wire"
@@ -34,12 +35,21 @@ type Config struct {
 	// Identify, if set, takes the place of the policy's key.
 	Identify func(*http.Request) (key, plan string)
 	Logger   *slog.Logger
+	// Accept, if set, can refuse a valid policy that the front end cannot enforce.
+	Accept func(*policy.Policy) error
+	// Hook is told of events, on the goroutine where they happen.
+	Hook func(Event)
+	// Crossed is told when a charge reaches a part of a quota that the policy lists.
+	Crossed func(Crossing)
+	// Timed is told how long a sample of HTTP decisions took, and how much of that in the store.
+	Timed func(whole, inStore time.Duration)
 }
 
 // An Engine enforces one policy at a time. It is safe for concurrent use.
 type Engine struct {
 	config    Config
 	contract  atomic.Pointer[contract]
+	reloading sync.Mutex
 	proxyHint sync.Once
 }
 
@@ -47,7 +57,7 @@ type Engine struct {
 func New(p *policy.Policy, config Config) (*Engine, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	e := &Engine{config: config}
-	if err := e.Reload(p); err != nil {
+	if err := e.load(p); err != nil {
 		return nil, err
 	}
 	return e, nil
@@ -56,15 +66,47 @@ func New(p *policy.Policy, config Config) (*Engine, error) {
 // Reload enforces p from now on, unless it is invalid. Requests under way
 // finish under the policy that admitted them.
 func (e *Engine) Reload(p *policy.Policy) error {
-	if err := p.Validate(); err != nil {
-		return err
-	}
-	c, err := compile(p, &e.config)
-	if err == nil {
-		e.contract.Store(c)
-	}
+	err := e.load(p)
+	e.config.tell(Event{Kind: Reloaded, Err: err})
 	return err
 }
+
+// ReloadFile is Reload of the policy at path.
+func (e *Engine) ReloadFile(path string) error {
+	p, err := policy.Load(path)
+	if err != nil {
+		e.config.tell(Event{Kind: Reloaded, Err: err})
+		return err
+	}
+	return e.Reload(p)
+}
+
+func (e *Engine) load(p *policy.Policy) error {
+	err := p.Validate()
+	if err == nil && e.config.Accept != nil {
+		err = e.config.Accept(p)
+	}
+	if err != nil {
+		return err
+	}
+	e.reloading.Lock()
+	defer e.reloading.Unlock()
+	c, err := compile(p, &e.config)
+	if err != nil {
+		return err
+	}
+	old := e.contract.Load()
+	if old != nil && old.policy.Name == p.Name {
+		c.overrides = old.overrides
+	} else if c.overrides = watchOverrides(p.Name, &e.config); old != nil {
+		old.overrides.close()
+	}
+	e.contract.Store(c)
+	return nil
+}
+
+// Close stops following the store's overrides. The store stays open.
+func (e *Engine) Close() { e.contract.Load().overrides.close() }
 
 // Policy returns the policy in force.
 func (e *Engine) Policy() *policy.Policy { return e.contract.Load().policy }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/wire"
@@ -26,6 +27,10 @@ type Exchange struct {
 	keyless bool
 	badKey  bool
 	origin  string // the request's, if it may read a refusal
+
+	uses    uint
+	timing  bool
+	inStore time.Duration
 
 	// Room for work, kept from one request to the next.
 	request Request
@@ -52,6 +57,11 @@ func extend(charges *[]store.Charge) *store.Charge {
 func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) {
 	c := e.contract.Load()
 	x.start(c)
+	if e.config.Timed != nil && x.uses%timedEvery == 0 {
+		x.timing = true
+		defer x.reportTime(time.Now())
+	}
+	x.uses++
 	who, selected := identity{engine: e, request: r}, c.unrouted
 	if len(c.routes) > 0 {
 		who.match = c.router.Match(r.Method, r.Host, r.Path)
@@ -81,6 +91,9 @@ func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) {
 
 	if who.ambiguous != nil {
 		x.fail(ambiguousReply(who.ambiguous))
+	} else if id, blocked := c.blocks(&who, selected.limits); blocked && !selected.exempt {
+		x.fail(&blockedReply)
+		e.config.tell(Event{Kind: Blocked, Caller: id})
 	} else if err := x.decide(ctx); err != nil {
 		if slices.ContainsFunc(x.charges, func(c store.Charge) bool { return c.Mode == store.Enforce }) {
 			x.fail(&unavailableReply)
@@ -91,7 +104,7 @@ func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) {
 
 func (x *Exchange) decide(ctx context.Context) (err error) {
 	if len(x.charges) > 0 {
-		x.now, err = x.contract.counters.Decide(ctx, x.charges)
+		x.now, err = x.ask(ctx, x.charges)
 		x.refused = !store.Admitted(x.charges)
 	}
 	return err

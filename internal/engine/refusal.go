@@ -53,6 +53,13 @@ var unavailableReply = Reply{
 	Body:   "The rate limiter is unavailable. The request was not executed.\n",
 }
 
+// blockedReply is not the policy's refusal, which would promise that waiting helps.
+var blockedReply = Reply{
+	Status: http.StatusForbidden,
+	Fields: []Field{{"Content-Type", "application/problem+json"}},
+	Body:   `{"title":"Forbidden","status":403,"detail":"This caller is blocked."}`,
+}
+
 func ambiguousReply(p *part) *Reply {
 	kind := [...]string{fromHeader: "header", fromQuery: "query parameter", fromCookie: "cookie", fromPath: "path segment"}[p.source]
 	return &Reply{

@@ -34,7 +34,7 @@ func (x *Exchange) Settle(ctx context.Context, status int, header Header) {
 		return
 	}
 
-	now, err := x.contract.counters.Decide(context.WithoutCancel(ctx), x.scratch)
+	now, err := x.ask(context.WithoutCancel(ctx), x.scratch)
 	if err != nil {
 		return
 	}
@@ -95,6 +95,6 @@ func (x *Exchange) Finish(ctx context.Context) {
 	}
 	if len(x.scratch) > 0 {
 		// A store that can fail holds slots as leases, which run out by themselves.
-		_, _ = x.contract.counters.Decide(context.WithoutCancel(ctx), x.scratch)
+		_, _ = x.ask(context.WithoutCancel(ctx), x.scratch)
 	}
 }

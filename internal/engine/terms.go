@@ -10,47 +10,47 @@ import (
 
 // terms are what one caller gets in place of the limits' own quotas.
 type terms struct {
-	quotas, plan policy.Quotas
-	exempt       bool
+	policy.Caller
+	blocked bool
 }
 
 // A directory finds callers' terms, in a time that does not follow their number.
 type directory struct {
-	keys     map[caller.ID]*terms
-	networks map[netip.Prefix]*terms
-	lengths  []int // of the networks' prefixes, longest first
+	entries map[caller.Ref]*terms
+	lengths []int // that networks' prefixes have had, shortest first
 }
 
-func newDirectory(callers map[string]policy.Caller, plans map[string]policy.Quotas) (directory, error) {
-	d := directory{keys: map[caller.ID]*terms{}, networks: map[netip.Prefix]*terms{}}
+func newDirectory(callers map[string]policy.Caller) (directory, error) {
+	d := directory{entries: make(map[caller.Ref]*terms, len(callers))}
 	for name, c := range callers {
 		ref, err := caller.ParseRef(name)
 		if err != nil {
 			return d, err
 		}
-		t := &terms{c.Quotas, plans[c.Plan], c.Exempt}
-		if ref.Network.IsValid() {
-			d.networks[ref.Network], d.lengths = t, append(d.lengths, ref.Network.Bits())
-		} else {
-			d.keys[ref.Key] = t
-		}
+		d.set(ref, &terms{Caller: c})
 	}
-	slices.Sort(d.lengths)
-	d.lengths = slices.Clone(slices.Compact(d.lengths))
-	slices.Reverse(d.lengths)
 	return d, nil
 }
 
-func (d *directory) empty() bool { return len(d.keys)+len(d.networks) == 0 }
+func (d *directory) set(ref caller.Ref, t *terms) {
+	d.entries[ref] = t
+	if at, known := slices.BinarySearch(d.lengths, ref.Network.Bits()); ref.Network.IsValid() && !known {
+		d.lengths = slices.Insert(d.lengths, at, ref.Network.Bits())
+	}
+}
+
+func (d *directory) empty() bool { return len(d.entries) == 0 }
 
 // find returns a holder's terms, or nil.
 func (d *directory) find(h *holder) *terms {
 	if !h.address.IsValid() {
-		return d.keys[h.key]
+		return d.entries[caller.Ref{Key: h.key}]
 	}
-	for _, length := range d.lengths {
-		if network, err := h.address.Prefix(length); err == nil && d.networks[network] != nil {
-			return d.networks[network]
+	for _, length := range slices.Backward(d.lengths) {
+		if network, err := h.address.Prefix(length); err == nil {
+			if t := d.entries[caller.Ref{Network: network}]; t != nil {
+				return t
+			}
 		}
 	}
 	return nil
@@ -66,28 +66,32 @@ type holder struct {
 
 // quota returns a holder's quota under l, unless the holder is exempt.
 func (c *contract) quota(l *limit, h *holder) (quota int64, exempt bool) {
+	override := c.overrides.find(h)
+	var listed *terms
 	if !c.callers.empty() {
-		if t := c.callers.find(h); t != nil {
-			if t.exempt {
-				return 0, true
-			}
-			if quota, ok := t.quotas[l.Name]; ok {
+		listed = c.callers.find(h)
+	}
+	if override == nil && listed == nil && h.plan == "" {
+		return l.Quota, false
+	}
+
+	plan := "" // a caller is on one plan: the first that is named
+	for _, t := range [...]*terms{override, listed, {Caller: policy.Caller{Plan: h.plan}}} {
+		if t == nil {
+			continue
+		}
+		if t.Exempt {
+			return 0, true
+		}
+		if quota, ok := t.Quotas[l.Name]; ok {
+			return quota, false
+		}
+		if plan == "" {
+			plan = t.Plan
+			if quota, ok := c.policy.Plans[plan][l.Name]; ok {
 				return quota, false
-			}
-			if t.plan != nil {
-				return quotaIn(t.plan, l), false
 			}
 		}
 	}
-	if h.plan != "" {
-		return quotaIn(c.policy.Plans[h.plan], l), false
-	}
 	return l.Quota, false
-}
-
-func quotaIn(plan policy.Quotas, l *limit) int64 {
-	if quota, ok := plan[l.Name]; ok {
-		return quota
-	}
-	return l.Quota
 }

@@ -15,12 +15,15 @@ import (
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/cupo/cupo/store"
 )
 
 // The file is a bbolt database, which gives it a lock and atomic commits. The
 // sequence number of bucket "cupo" is the format's version. Bucket "log" holds
 // chunks, numbered without gaps from cupo's "first" up to its own sequence
-// number. bbolt has no checksums, so each value ends with a CRC-32C.
+// number. Bucket "shelves", if it is there, has a bucket of records for each
+// shelf. bbolt has no checksums, so each value ends with a CRC-32C.
 const version = 1
 
 var (
@@ -40,9 +43,9 @@ type file struct {
 	first, next uint64 // the log's first chunk, and the one after its last
 }
 
-// openFile locks the file and hands each chunk to load, in order. It writes
-// nothing to a file that has been used.
-func openFile(path string, load func(chunk []byte) error) (f *file, err error) {
+// openFile locks the file, hands each chunk to load, in order, and fills the
+// shelves of memory. It writes nothing to a file that has been used.
+func openFile(path string, load func(chunk []byte) error, memory store.Store) (f *file, err error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		if err := create(path); err != nil {
 			return nil, err
@@ -68,7 +71,10 @@ func openFile(path string, load func(chunk []byte) error) (f *file, err error) {
 		if blank = tx.ID() <= 1; blank {
 			return nil
 		}
-		return f.read(tx, load)
+		if err := f.read(tx, load); err != nil {
+			return err
+		}
+		return readShelves(tx, memory)
 	})
 	if err == nil && blank {
 		err = f.initialize()

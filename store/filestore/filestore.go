@@ -76,7 +76,7 @@ func Open(path string, options ...Option) (*Store, error) {
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	l := loader{memory: s.memory}
-	f, err := openFile(path, l.load)
+	f, err := openFile(path, l.load, s.memory)
 	if err != nil {
 		_ = s.memory.Close()
 		return nil, fmt.Errorf("state file %s: %w", path, err)

@@ -81,6 +81,18 @@ func (r *rig) crashed() *rig {
 	return open(r.TB, path)
 }
 
+func TestARecordIsOnDiskWhenApplyReturns(t *testing.T) {
+	r := open(t, tempPath(t))
+	for _, change := range []store.Change{{Key: "a", Value: "1"}, {Key: "b", Value: "2"}, {Key: "a"}, {Key: "b", Was: "3"}} {
+		check(t, r.Shelf("notes").Apply(t.Context(), change))
+	}
+	kept := ""
+	r.crashed().Shelf("notes").Watch(func(key, value string) { kept += key + "=" + value })()
+	if kept != "b=2" {
+		t.Errorf("kept %q, want b=2", kept)
+	}
+}
+
 func TestRestartsKeepEveryCount(t *testing.T) {
 	path, want, random := tempPath(t), map[int]int64{}, rand.New(rand.NewPCG(1, 1))
 	for range 5 {

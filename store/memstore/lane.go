@@ -17,23 +17,25 @@ type Lane struct {
 type cell struct {
 	offset int
 	quota  int64
+	// reserve is how much must remain for the lane to decide.
+	reserve int64
 }
 
 // Lane returns the lane for requests that make these charges, whatever their
 // caller and cost. It is nil unless they all enforce fixed or anchored limits
-// of one group.
-func (c *Counters) Lane(charges []store.Charge) *Lane {
+// of one group. It takes the count of charges[i] no higher than ceilings[i].
+func (c *Counters) Lane(charges []store.Charge, ceilings []int64) *Lane {
 	if len(charges) == 0 {
 		return nil
 	}
 	l := c.columns[charges[0].Limit].layout
 	lane := &Lane{store: c.store, layout: l.index}
-	for _, charge := range charges {
+	for i, charge := range charges {
 		column, algorithm := c.columns[charge.Limit], c.limits[charge.Limit].Rule.Algorithm
 		if column.layout != l || charge.Mode != store.Enforce || algorithm > meter.Anchored {
 			return nil
 		}
-		lane.cells = append(lane.cells, cell{column.offset, charge.Quota})
+		lane.cells = append(lane.cells, cell{column.offset, charge.Quota, charge.Quota - ceilings[i]})
 	}
 	return lane
 }
@@ -55,15 +57,15 @@ func (l *Lane) Admit(id store.Caller, cost int64) (binding int, remaining, reset
 		sh.Unlock()
 		return 0, 0, 0, false
 	}
-	r, firstEnd := t.row(slot), int64(meter.Forever)
+	r, firstEnd, spare := t.row(slot), int64(meter.Forever), int64(0)
 	for i, c := range l.cells {
 		end, left := r.end(c.offset), c.quota-r[c.offset+1]-cost
 		if i == 0 || store.Tighter(left, end, remaining, reset) {
 			binding, remaining, reset = i, left, end
 		}
-		firstEnd = min(firstEnd, end)
+		firstEnd, spare = min(firstEnd, end), min(spare, left-c.reserve)
 	}
-	if ok = remaining >= 0 && sh.latest < firstEnd && s.clock.before(firstEnd); ok {
+	if ok = spare >= 0 && sh.latest < firstEnd && s.clock.before(firstEnd); ok {
 		for _, c := range l.cells {
 			r[c.offset+1] += cost
 		}

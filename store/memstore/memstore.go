@@ -37,6 +37,7 @@ type Store struct {
 	mu      sync.Mutex
 	layouts []*layout
 	columns map[string]column // by the limit's key
+	shelves map[string]*Shelf
 }
 
 // An Option configures a Store.
@@ -52,7 +53,7 @@ func WithClock(now func() time.Time) Option { return func(s *Store) { s.clock.in
 
 // New returns an empty store.
 func New(options ...Option) *Store {
-	s := &Store{maxCallers: DefaultMaxCallers, seed: seed{rand.Uint64(), rand.Uint64()}, columns: map[string]column{}}
+	s := &Store{maxCallers: DefaultMaxCallers, seed: seed{rand.Uint64(), rand.Uint64()}, columns: map[string]column{}, shelves: map[string]*Shelf{}}
 	for _, option := range options {
 		option(s)
 	}
@@ -74,6 +75,9 @@ type Stats struct {
 
 // Stats returns the current figures.
 func (s *Store) Stats() Stats { return Stats{s.callers.Load(), s.evictions.Load()} }
+
+// Sync implements [store.Store]. It has nothing to do.
+func (s *Store) Sync() error { return nil }
 
 // Close stops the freeing of ended windows.
 func (s *Store) Close() error {

@@ -122,7 +122,7 @@ func TestLaneAgreesWithDecide(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, fast := open(t)
 		_, plain := open(t)
-		lane, taken := fast.Lane(both(0, 1)), 0
+		lane, taken := fast.Lane(both(0, 1), []int64{100, 1000}), 0
 		random := rand.New(rand.NewPCG(2, 2))
 		for range 20_000 {
 			if random.IntN(60) == 0 {

@@ -58,6 +58,9 @@ func (c *counters) Decide(_ context.Context, charges []store.Charge) (int64, err
 	return c.decide(charges)
 }
 
+// Heaviest implements [store.Counters]. To ask Redis would be to scan all of its keys.
+func (c *counters) Heaviest(limit, n int) []store.Caller { return c.local.Heaviest(limit, n) }
+
 func (c *counters) decide(charges []store.Charge) (int64, error) {
 	s := c.store
 	if len(charges) == 0 {

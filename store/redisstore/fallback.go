@@ -97,9 +97,6 @@ func (c *counters) decideApart(charges []store.Charge) (int64, error) {
 // follow copies Redis's states to the local counters, but for concurrent
 // limits: this node would never hear of the other nodes' releases.
 func (c *counters) follow(charges []store.Charge, states []store.State) {
-	if c.store.mode != Local {
-		return
-	}
 	start := 0
 	for i := range len(charges) + 1 {
 		if i == len(charges) || c.isConcurrent(&charges[i]) && charges[i].Mode != store.Clear {
@@ -113,8 +110,6 @@ func (c *counters) follow(charges []store.Charge, states []store.State) {
 
 // followSlot counts locally a slot that this node takes or gives back in Redis.
 func (c *counters) followSlot(charge store.Charge, delta int64) {
-	if c.store.mode == Local {
-		charge.Mode, charge.Delta, charge.Ticket = store.Adjust, delta, meter.Forever
-		_, _ = c.local.Decide(context.Background(), []store.Charge{charge}) // it never fails
-	}
+	charge.Mode, charge.Delta, charge.Ticket = store.Adjust, delta, meter.Forever
+	_, _ = c.local.Decide(context.Background(), []store.Charge{charge}) // it never fails
 }

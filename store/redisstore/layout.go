@@ -19,6 +19,9 @@ import (
 // Its value is its State: End, Count and Aux as little-endian doubles, which
 // hold them exactly. A concurrent limit's is instead a sorted set of tickets,
 // scored by the millisecond at which their leases end.
+//
+// A shelf is the hash cupo:1:shelf:NAME. Its field "" is a token that every
+// change replaces. It is the only kind of key that has no expiry.
 const (
 	keyPrefix  = "cupo:1:"
 	keySize    = len(keyPrefix) + len("{}") + 22 + 11

@@ -44,7 +44,7 @@ type Store struct {
 	stamps   stamps
 	leases   leases
 	// local follows the counts that Redis reports, to go on from them in an
-	// outage. It stays empty unless the mode is Local.
+	// outage and to know the heaviest callers.
 	local  *memstore.Store
 	outage atomic.Pointer[outage]
 
@@ -52,6 +52,7 @@ type Store struct {
 
 	mu      sync.Mutex // orders the start of a worker with Close
 	closed  chan struct{}
+	shelves map[string]*shelf
 	workers sync.WaitGroup
 }
 
@@ -65,7 +66,7 @@ func WithOnError(mode Mode) Option { return func(s *Store) { s.mode = mode } }
 // default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *Store) { s.logger = logger } }
 
-// WithMaxCallers bounds the counts that this node remembers for the Local mode;
+// WithMaxCallers bounds the counts that this node remembers;
 // the default is [memstore.DefaultMaxCallers]. It does not bound Redis.
 func WithMaxCallers(n int) Option { return func(s *Store) { s.maxCallers = n } }
 
@@ -95,6 +96,7 @@ func Open(url string, options ...Option) (*Store, error) {
 		timeout:    DefaultTimeout,
 		clock:      clock{origin: time.Now()},
 		closed:     make(chan struct{}),
+		shelves:    map[string]*shelf{},
 	}
 	for _, option := range options {
 		option(s)
@@ -139,6 +141,14 @@ type Stats struct {
 // Stats returns the current figures.
 func (s *Store) Stats() Stats {
 	return Stats{s.calls.Load(), s.errors.Load(), s.fallbacks.Load(), s.outage.Load() != nil}
+}
+
+// Sync implements [store.Store]. It fails during an outage, whose decisions Redis never learns.
+func (s *Store) Sync() error {
+	if down := s.outage.Load(); down != nil {
+		return down.cause
+	}
+	return nil
 }
 
 // Close sends the charges that are still owed, and disconnects. Concurrent

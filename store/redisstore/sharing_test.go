@@ -35,6 +35,37 @@ func TestEveryKeyHasAnExpiry(t *testing.T) {
 	}
 }
 
+func TestARecordReachesEveryNode(t *testing.T) {
+	t.Parallel()
+	url := redistest.Start(t).URL
+	apply := func(n *node, change store.Change) {
+		if err := n.Shelf("notes").Apply(t.Context(), change); err != nil {
+			t.Fatal(err)
+		}
+	}
+	a, seen := openStrictNode(t, url), make(chan string, 10)
+	apply(a, store.Change{Key: "early", Value: "1"})
+	b := openStrictNode(t, url)
+	defer b.Shelf("notes").Watch(func(key, value string) { seen <- key + "=" + value })()
+	expect := func(want ...string) {
+		for _, want := range want {
+			if got := <-seen; got != want {
+				t.Fatalf("saw %s, want %s", got, want)
+			}
+		}
+	}
+	expect("early=1")
+	apply(a, store.Change{Key: "early"})
+	expect("early=")
+
+	// A node's own change must not hide one that it has yet to read.
+	apply(a, store.Change{Key: "theirs", Value: "2"})
+	apply(b, store.Change{Key: "own", Value: "3"})
+	if both := <-seen + " " + <-seen; !strings.Contains(both, "theirs=2") || !strings.Contains(both, "own=3") {
+		t.Errorf("saw %s", both)
+	}
+}
+
 func TestNodesWhoseClocksDifferShareOneQuota(t *testing.T) {
 	t.Parallel()
 	url := redistest.Start(t).URL

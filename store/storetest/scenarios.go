@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cupo/cupo/internal/meter"
@@ -23,6 +24,35 @@ var scenarios = []struct {
 		r.refuses(time.Microsecond, charge(0, alice, 2, 1))
 		r.clock.Advance(time.Microsecond)
 		r.admits(charge(0, alice, 2, 2))
+	}},
+	{"the heaviest callers come first", func(r *rig) {
+		r.bind(limit(meter.Fixed, time.Minute), limit(meter.Bucket, time.Hour))
+		r.admits(charge(0, alice, 9, 2), charge(1, alice, 9, 5))
+		r.admits(charge(0, bob, 9, 3), charge(1, bob, 9, 1))
+		r.heaviest(0, 5, bob, alice)
+		r.heaviest(1, 1, alice)
+		r.clock.Advance(time.Minute)
+		r.heaviest(0, 5)
+	}},
+	{"a shelf tells its watchers of each change", func(r *rig) {
+		var seen []string
+		apply := func(shelf string, change store.Change) {
+			if err := r.store.Shelf(shelf).Apply(r.Context(), change); err != nil {
+				r.Fatal(err)
+			}
+		}
+		apply("one", store.Change{Key: "a", Value: "1"})
+		stop := r.store.Shelf("one").Watch(func(key, value string) { seen = append(seen, key+"="+value) })
+		apply("two", store.Change{Key: "a", Value: "other"})
+		apply("one", store.Change{Key: "a", Value: "2"})
+		apply("one", store.Change{Key: "a", Was: "1"})
+		apply("one", store.Change{Key: "b", Value: "3"})
+		apply("one", store.Change{Key: "a", Was: "2"})
+		stop()
+		apply("one", store.Change{Key: "b"})
+		if want := []string{"a=1", "a=2", "b=3", "a="}; !slices.Equal(seen, want) {
+			r.Errorf("saw %q, want %q", seen, want)
+		}
 	}},
 	{"a month ends at local midnight", func(r *rig) {
 		zone, err := time.LoadLocation("Europe/Madrid")

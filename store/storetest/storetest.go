@@ -4,6 +4,7 @@ package storetest
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -107,5 +108,12 @@ func (r *rig) used(want int64, c store.Charge) {
 	r.Helper()
 	if got := r.decide(adjust(c, 0))[0].Used; got != want {
 		r.Fatalf("used = %d, want %d", got, want)
+	}
+}
+
+func (r *rig) heaviest(limit, n int, want ...store.Caller) {
+	r.Helper()
+	if got := r.counters.Heaviest(limit, n); !slices.Equal(got, want) {
+		r.Fatalf("the heaviest are %v, want %v", got, want)
 	}
 }

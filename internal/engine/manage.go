@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cupo/cupo/internal/caller"
+	"github.com/cupo/cupo/policy"
+	"github.com/cupo/cupo/store"
+)
+
+// What overrides may hold.
+const (
+	MaxOverrides = 100_000
+	MaxNoteBytes = 1000
+)
+
+// A Mistake is an error in what was asked, as opposed to a store's failure.
+type Mistake string
+
+func (m Mistake) Error() string { return string(m) }
+
+func mistakef(format string, args ...any) error { return Mistake(fmt.Sprintf(format, args...)) }
+
+// Widen makes a single IPv6 address stand for the network that it is counted
+// by. Overrides are kept under that name.
+func (e *Engine) Widen(ref caller.Ref) caller.Ref {
+	if ref.Network.IsSingleIP() {
+		ref.Network = e.config.Network.Prefix(ref.Network.Addr())
+	}
+	return ref
+}
+
+// Overrides returns the overrides in force. Their Quotas must not be changed.
+func (e *Engine) Overrides() map[caller.Ref]Override {
+	o := e.contract.Load().overrides
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	all := make(map[caller.Ref]Override, len(o.records))
+	for ref, r := range o.records {
+		all[ref] = r.Override
+	}
+	return all
+}
+
+// Override returns the override that was set for ref itself.
+func (e *Engine) Override(ref caller.Ref) (_ Override, ok bool) {
+	o := e.contract.Load().overrides
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	if r := o.records[e.Widen(ref)]; r != nil {
+		return r.Override, true
+	}
+	return Override{}, false
+}
+
+// CountOverrides returns how many are in force.
+func (e *Engine) CountOverrides() int {
+	o := e.contract.Load().overrides
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	return len(o.records)
+}
+
+// SetOverride replaces a caller's override, and returns once it is stored.
+func (e *Engine) SetOverride(ctx context.Context, ref caller.Ref, o Override) error {
+	if err := e.contract.Load().checkOverride(ref, &o); err != nil {
+		return err
+	}
+	if _, replaces := e.Override(ref); !replaces && e.CountOverrides() >= MaxOverrides {
+		return mistakef("there are %d overrides already; remove some, or move them to the policy's callers", MaxOverrides)
+	}
+	value, err := json.Marshal(o)
+	if err != nil {
+		return Mistake(err.Error())
+	}
+	return e.changeOverride(ctx, ref, string(value))
+}
+
+// RemoveOverride gives a caller the policy's terms again.
+func (e *Engine) RemoveOverride(ctx context.Context, ref caller.Ref) error {
+	return e.changeOverride(ctx, ref, "")
+}
+
+func (e *Engine) changeOverride(ctx context.Context, ref caller.Ref, value string) error {
+	err := e.contract.Load().overrides.shelf.Apply(ctx, store.Change{Key: e.Widen(ref).String(), Value: value})
+	if err == nil {
+		e.config.tell(Event{Kind: OverrideChanged, Caller: e.idOf(ref)})
+	}
+	return err
+}
+
+func (c *contract) checkOverride(ref caller.Ref, o *Override) error {
+	sets := len(o.Quotas) > 0 || o.Plan != ""
+	_, isPlan := c.policy.Plans[o.Plan]
+	switch {
+	case ref.Key == caller.Everyone:
+		return Mistake("a global limit has no override: change its quota in the policy")
+	case !sets && !o.Exempt && !o.Blocked:
+		return Mistake("an override needs a quota or a plan, or to be exempt or blocked")
+	case o.Exempt && o.Blocked, sets && (o.Exempt || o.Blocked):
+		return Mistake("an exempt or blocked caller can have no other terms")
+	case o.Plan != "" && !isPlan:
+		return mistakef("the policy has no such plan; its plans are: %s", listOrNone(slices.Sorted(maps.Keys(c.policy.Plans))))
+	case !o.Expires.IsZero() && !o.Expires.After(time.Now()):
+		return Mistake("the expiry has passed already")
+	case len(o.Note) > MaxNoteBytes:
+		return mistakef("the note is longer than %d bytes", MaxNoteBytes)
+	}
+
+	var names []string // of the limits that this caller's terms can change
+	for _, l := range c.ownLimits() {
+		if !l.global && l.counts(ref) {
+			names = append(names, l.Name)
+		}
+	}
+	if len(names) == 0 && !ref.Network.IsValid() && (!o.Blocked || !c.policy.Key.Present()) {
+		return Mistake("no limit counts by key: name the caller by its address")
+	}
+	for name, quota := range o.Quotas {
+		if !slices.Contains(names, name) { // it is not repeated, in case it is a key in the wrong place
+			return mistakef("a quota names no limit that counts this caller; those that do are: %s", listOrNone(names))
+		}
+		if quota < 0 || quota > policy.MaxQuota {
+			return mistakef("the quota of %s must be from 0 to 2^50", name)
+		}
+	}
+	return nil
+}
+
+func listOrNone(names []string) string {
+	if len(names) == 0 {
+		return "none"
+	}
+	return strings.Join(names, ", ")
+}

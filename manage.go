@@ -1,0 +1,92 @@
+package cupo
+
+import (
+	"context"
+	"time"
+
+	"github.com/cupo/cupo/internal/caller"
+	"github.com/cupo/cupo/internal/engine"
+	"github.com/cupo/cupo/policy"
+)
+
+// KeyID returns the name under which an API key is counted, shown and logged:
+// "sha256:" and the start of its hash. A key that is spelled like an address,
+// or is "global", can be named only in this way.
+func KeyID(key string) string { return caller.Hash(key).String() }
+
+func refOf(who string) caller.Ref {
+	if ref, err := caller.ParseName(who); err == nil {
+		return ref
+	}
+	return caller.Ref{Key: caller.Hash(who)}
+}
+
+// An Override gives one caller other terms than the policy's. It is either
+// Exempt, Blocked, or some of Quotas and Plan.
+type Override struct {
+	// Quotas replace those of the named limits, and outrank Plan.
+	Quotas policy.Quotas
+	Plan   string
+	// Exempt callers are not counted.
+	Exempt bool
+	// Blocked callers are refused whatever they have used: over HTTP, with a 403.
+	Blocked bool
+	// Expires is when the override ends by itself. Zero means never.
+	Expires time.Time
+	Note    string
+}
+
+// SetOverride replaces the override of who: a key, its [KeyID], an address or
+// a CIDR. The caller keeps its usage so far. When SetOverride returns, the
+// override is in the store; other nodes apply it within a second.
+func (l *Limiter) SetOverride(ctx context.Context, who string, o Override) error {
+	return l.engine.SetOverride(ctx, refOf(who), engine.Override(o))
+}
+
+// RemoveOverride gives who the policy's terms again.
+func (l *Limiter) RemoveOverride(ctx context.Context, who string) error {
+	return l.engine.RemoveOverride(ctx, refOf(who))
+}
+
+// Overrides returns the overrides in force, by [KeyID], address or CIDR.
+func (l *Limiter) Overrides() map[string]Override {
+	all := map[string]Override{}
+	for ref, o := range l.engine.Overrides() {
+		all[ref.String()] = Override(o)
+	}
+	return all
+}
+
+// Usage is where one caller stands under one limit.
+type Usage struct {
+	// Caller is a [KeyID], an address, or "global".
+	Caller                 string
+	Limit                  string
+	Quota, Used, Remaining int64
+	Reset                  time.Time
+	Exempt                 bool
+}
+
+// Usage returns who's standing under each limit that counts it, and spends
+// nothing. who is a key, its [KeyID], an address, or "global".
+func (l *Limiter) Usage(ctx context.Context, who string) ([]Usage, error) {
+	return usages(l.engine.Usage(ctx, refOf(who)))
+}
+
+// Heaviest returns, for each limit in turn, up to n callers who have used most
+// of it. It reads the whole table. With Redis it finds those that this node has met.
+func (l *Limiter) Heaviest(ctx context.Context, n int) ([]Usage, error) {
+	return usages(l.engine.Heaviest(ctx, n))
+}
+
+// Reset forgets what who has used of the named limits, or of all if none is named.
+func (l *Limiter) Reset(ctx context.Context, who string, limits ...string) error {
+	return l.engine.Reset(ctx, refOf(who), limits...)
+}
+
+func usages(from []engine.Usage, err error) (all []Usage, _ error) {
+	for _, u := range from {
+		all = append(all, Usage{u.Caller.String(), u.Limit.Name, u.Quota, u.Used, u.Remaining, u.Reset, u.Exempt})
+	}
+	return all, err
+}

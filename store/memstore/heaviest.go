@@ -1,0 +1,41 @@
+package memstore
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/cupo/cupo/store"
+)
+
+// Heaviest implements [store.Counters]. It reads the whole table, a shard at a time.
+func (c *Counters) Heaviest(limit, n int) (callers []store.Caller) {
+	type entry struct {
+		id   store.Caller
+		used int64
+	}
+	var top []entry
+	var least int64 // of the n heaviest, once there are as many
+	column, rule, now := c.columns[limit], &c.limits[limit].Rule, c.store.clock.now()
+	for i := range c.store.shards {
+		sh := &c.store.shards[i]
+		sh.Lock()
+		t := sh.table(column.layout)
+		for slot := range t.slots {
+			if state := column.load(t.row(slot)); state.End > now {
+				// A bucket's Aux is its quota, which no other algorithm needs to say what is used.
+				if m := rule.At(state, max(now, sh.latest), state.Aux, 0); m.Used() > least {
+					top = append(top, entry{t.row(slot).id(), m.Used()})
+				}
+			}
+		}
+		sh.Unlock()
+		slices.SortFunc(top, func(a, b entry) int { return cmp.Compare(b.used, a.used) })
+		if top = top[:min(len(top), n)]; n > 0 && len(top) == n {
+			least = top[n-1].used
+		}
+	}
+	for _, e := range top {
+		callers = append(callers, e.id)
+	}
+	return callers
+}
