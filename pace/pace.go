@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/cupo/cupo/internal/cache"
 	"github.com/cupo/cupo/internal/pacer"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
@@ -71,14 +72,14 @@ func New(options ...Option) *Transport {
 		t.err = err
 		return t
 	}
-	t.first = &sender{
+	t.first = cache.New(p.Client.Cache, p.Key, &sender{
 		base:        t.base,
 		pacer:       pacer.New(pacer.Config{Policy: s.policy, Store: s.store, Client: p.Client, Notify: adapt(s.hook)}),
 		attempts:    cmp.Or(p.Client.Attempts, defaultAttempts),
 		maxWait:     *cmp.Or(p.Client.MaxWait, new(defaultMaxWait)),
 		neverRepeat: newPathSet(p.Client.NeverRepeat),
 		hook:        s.hook,
-	}
+	})
 	return t
 }
 
