@@ -1,6 +1,7 @@
 package pace
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,68 +11,72 @@ import (
 	"sync/atomic"
 )
 
-var errReplyLost = errors.New("the reply was lost")
+var (
+	errReplyLost  = errors.New("the reply was lost")
+	errNoResponse = errors.New("the base transport returned neither a response nor an error")
+)
 
 // An attempt is what came of sending a request once.
 type attempt struct {
 	response *http.Response // nil if err is not
 	err      error
-	// unsent says that the failure came before the server could have seen anything.
-	unsent bool
+	// unsent says that the failure came before the server could have seen anything,
+	// and unreachable that it was also one of connecting, which may pass.
+	unsent, unreachable bool
 	// end frees what the attempt holds while its response's body is open. It may be nil.
 	end func()
 }
 
 // send makes one attempt. With once, it keeps base from making a second of its own.
 func send(base http.RoundTripper, r *http.Request, once bool) (a attempt) {
-	// Tracing costs as much as pacing, and a safe request has no effect to account for.
-	if safe(r) && !once {
-		a.response, a.err = base.RoundTrip(r)
-		a.unsent = a.err != nil && failedToConnect(a.err)
-	} else {
-		a = sendTraced(base, r, once)
+	ctx, p := r.Context(), new(progress)
+	if once {
+		ctx, p.cancel = context.WithCancelCause(ctx)
+		a.end = func() { p.cancel(nil) }
 	}
-	switch {
-	case a.err != nil:
-		a.response = nil
-	case a.response == nil:
-		a.err = errors.New("the base transport returned neither a response nor an error")
-	case a.response.Body == nil: // http.Client allows it
-		a.response.Body = http.NoBody
+	resp, err := base.RoundTrip(r.WithContext(httptrace.WithClientTrace(ctx, p.trace())))
+	if err == nil && resp != nil {
+		if resp.Body == nil { // http.Client allows it
+			resp.Body = http.NoBody
+		}
+		a.response, resp.Request = resp, r
+		return a
+	}
+	if a.err = cmp.Or(err, errNoResponse); once && errors.Is(context.Cause(ctx), errReplyLost) {
+		a.err = errReplyLost
+	}
+	if !p.connected.Load() {
+		// Only net/http's own transport is sure to have reported a connection.
+		_, reports := base.(*http.Transport)
+		dialled := p.sought.Load() || failedToConnect(a.err)
+		a.unsent, a.unreachable = dialled || reports, dialled && !misconfigured(a.err)
 	}
 	return a
 }
 
-func sendTraced(base http.RoundTripper, r *http.Request, once bool) (a attempt) {
-	var sought, connected, wrote atomic.Bool
-	ctx, cancel := r.Context(), context.CancelCauseFunc(nil)
-	if once {
-		ctx, cancel = context.WithCancelCause(ctx)
-		a.end = func() { cancel(nil) }
+// progress is how far net/http has got with an attempt.
+type progress struct {
+	sought, connected, wrote atomic.Bool
+	cancel                   context.CancelCauseFunc // nil if net/http may resend
+}
+
+func (p *progress) trace() *httptrace.ClientTrace {
+	trace := &httptrace.ClientTrace{GetConn: func(string) { p.sought.Store(true) }, GotConn: p.gotConn}
+	if p.cancel != nil {
+		trace.WroteHeaders = func() { p.wrote.Store(true) }
 	}
-	trace := &httptrace.ClientTrace{
-		GetConn:      func(string) { sought.Store(true) },
-		WroteHeaders: func() { wrote.Store(true) },
-		GotConn: func(info httptrace.GotConnInfo) {
-			// net/http resends by itself when a reused connection fails, and has no
-			// setting against it. HTTP/2 looks at the context before it writes.
-			// HTTP/1 does not, but then the connection is this request's alone.
-			if connected.Store(true); once && wrote.Load() {
-				if cancel(errReplyLost); !multiplexed(info.Conn) {
-					_ = info.Conn.Close()
-				}
-			}
-		},
+	return trace
+}
+
+// gotConn stops the resend that net/http makes when a reused connection fails,
+// for which it has no setting. HTTP/2 looks at the context before it writes.
+// HTTP/1 does not, but then the connection is this request's alone.
+func (p *progress) gotConn(info httptrace.GotConnInfo) {
+	if p.connected.Store(true); p.wrote.Load() {
+		if p.cancel(errReplyLost); !multiplexed(info.Conn) {
+			_ = info.Conn.Close()
+		}
 	}
-	if a.response, a.err = base.RoundTrip(r.WithContext(httptrace.WithClientTrace(ctx, trace))); a.err == nil {
-		return a
-	}
-	// A base that is not net/http's may report nothing to a trace.
-	a.unsent = !connected.Load() && (sought.Load() || failedToConnect(a.err))
-	if errors.Is(context.Cause(ctx), errReplyLost) {
-		a.err = errReplyLost
-	}
-	return a
 }
 
 func multiplexed(conn net.Conn) bool {

@@ -48,7 +48,7 @@ func (s *sender) RoundTrip(r *http.Request) (*http.Response, error) {
 		var again bool
 		switch {
 		case a.err != nil:
-			again = r.Context().Err() == nil && (a.unsent && !misconfigured(a.err) && replayable(r) || !a.unsent && repeatable)
+			again = r.Context().Err() == nil && (a.unreachable && replayable(r) || !a.unsent && repeatable)
 		case verdict.Refused:
 			again = repeatable || verdict.Certain && replayable(r)
 		default:
@@ -122,18 +122,13 @@ func unknownOutcome(status int) bool {
 	return status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout
 }
 
-// safe reports whether r's method promises no side effects.
-func safe(r *http.Request) bool {
+func idempotent(r *http.Request) bool {
 	switch r.Method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, "QUERY":
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, "QUERY", http.MethodPut, http.MethodDelete:
 		return true
 	default:
-		return false
+		return r.Header.Get("Idempotency-Key") != ""
 	}
-}
-
-func idempotent(r *http.Request) bool {
-	return safe(r) || r.Method == http.MethodPut || r.Method == http.MethodDelete || r.Header.Get("Idempotency-Key") != ""
 }
 
 // A pathSet is a list of a policy's path patterns. The zero set is empty.
