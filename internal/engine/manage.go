@@ -20,12 +20,12 @@ const (
 	MaxNoteBytes = 1000
 )
 
-// A Mistake is an error in what was asked, as opposed to a store's failure.
-type Mistake string
+// A MistakeError is an error in what was asked, as opposed to a store's failure.
+type MistakeError string
 
-func (m Mistake) Error() string { return string(m) }
+func (m MistakeError) Error() string { return string(m) }
 
-func mistakef(format string, args ...any) error { return Mistake(fmt.Sprintf(format, args...)) }
+func mistakef(format string, args ...any) error { return MistakeError(fmt.Sprintf(format, args...)) }
 
 // Widen makes a single IPv6 address stand for the network that it is counted
 // by. Overrides are kept under that name.
@@ -77,7 +77,7 @@ func (e *Engine) SetOverride(ctx context.Context, ref caller.Ref, o Override) er
 	}
 	value, err := json.Marshal(o)
 	if err != nil {
-		return Mistake(err.Error())
+		return MistakeError(err.Error())
 	}
 	return e.changeOverride(ctx, ref, string(value))
 }
@@ -100,15 +100,15 @@ func (c *contract) checkOverride(ref caller.Ref, o *Override) error {
 	_, isPlan := c.policy.Plans[o.Plan]
 	switch {
 	case ref.Key == caller.Everyone:
-		return Mistake("a global limit has no override: change its quota in the policy")
+		return MistakeError("a global limit has no override: change its quota in the policy")
 	case !sets && !o.Exempt && !o.Blocked:
-		return Mistake("an override needs a quota or a plan, or to be exempt or blocked")
+		return MistakeError("an override needs a quota or a plan, or to be exempt or blocked")
 	case o.Exempt && o.Blocked, sets && (o.Exempt || o.Blocked):
-		return Mistake("an exempt or blocked caller can have no other terms")
+		return MistakeError("an exempt or blocked caller can have no other terms")
 	case o.Plan != "" && !isPlan:
 		return mistakef("the policy has no such plan; its plans are: %s", listOrNone(slices.Sorted(maps.Keys(c.policy.Plans))))
 	case !o.Expires.IsZero() && !o.Expires.After(time.Now()):
-		return Mistake("the expiry has passed already")
+		return MistakeError("the expiry has passed already")
 	case len(o.Note) > MaxNoteBytes:
 		return mistakef("the note is longer than %d bytes", MaxNoteBytes)
 	}
@@ -120,7 +120,7 @@ func (c *contract) checkOverride(ref caller.Ref, o *Override) error {
 		}
 	}
 	if len(names) == 0 && !ref.Network.IsValid() && (!o.Blocked || !c.policy.Key.Present()) {
-		return Mistake("no limit counts by key: name the caller by its address")
+		return MistakeError("no limit counts by key: name the caller by its address")
 	}
 	for name, quota := range o.Quotas {
 		if !slices.Contains(names, name) { // it is not repeated, in case it is a key in the wrong place

@@ -98,7 +98,7 @@ func (e *Engine) Heaviest(ctx context.Context, n int) (all []Usage, _ error) {
 // is named, and returns once that is stored. Requests in flight keep their slots.
 func (e *Engine) Reset(ctx context.Context, ref caller.Ref, names ...string) error {
 	if !e.hasCounters(ref) {
-		return Mistake("a network holds many callers: name one address")
+		return MistakeError("a network holds many callers: name one address")
 	}
 	c := e.contract.Load()
 	var charges []store.Charge
