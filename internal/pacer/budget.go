@@ -39,15 +39,6 @@ func (l *limit) stored(namespace string) []store.Limit {
 	}
 }
 
-// counter returns whose counter a request spends at an instant of the server's clock.
-func (l *limit) counter(who store.Caller, at time.Time) store.Caller {
-	if l.Algorithm == policy.Fixed {
-		start, _ := l.rule.Span(at.UnixMicro())
-		who.Lo += uint64(start)
-	}
-	return who
-}
-
 // prepareCharges lists a charge for each of the route's limits, and then any spreader's.
 func (t *Turn) prepareCharges(now time.Time) {
 	client := &t.pacer.config.Client
@@ -58,6 +49,7 @@ func (t *Turn) prepareCharges(now time.Time) {
 		return min(max(int64(float64(n)*client.Share+1e-9), 1), policy.MaxQuota)
 	}
 	t.charges, t.ahead = slices.Grow(t.charges[:0], len(t.route.limits)+1), t.origin.ahead
+	t.spares = nil
 	for i, l := range t.route.limits {
 		// Headers outrank the policy, so even a quota of 0 gets a request with which to ask.
 		c := store.Charge{Limit: l.index, Caller: l.counter(t.route.callers[i], now.Add(t.ahead)), Quota: max(part(t.gauges[i].limit), 1), Burst: part(l.Burst)}
@@ -65,6 +57,7 @@ func (t *Turn) prepareCharges(now time.Time) {
 			c.Cost = 1
 		}
 		t.charges = append(t.charges, c)
+		t.considerSpare(i, now)
 	}
 	if l, c := t.route.limits[0], t.charges[0]; client.Spread && l.Algorithm != policy.Concurrent {
 		t.charges = append(t.charges, store.Charge{Limit: l.index + 1, Caller: t.route.callers[0], Quota: c.Quota, Burst: c.Cost, Cost: c.Cost})
@@ -73,8 +66,14 @@ func (t *Turn) prepareCharges(now time.Time) {
 
 // charge spends the budget, or says how long until it can.
 func (t *Turn) charge(now time.Time) (longest hold, _ error) {
+	if h, err := t.reserveSpares(now); err != nil || h.holds() {
+		return h, err
+	}
 	decided, err := t.pacer.terms.counters.Decide(t.request.Context(), t.charges)
-	if err != nil || store.Admitted(t.charges) {
+	if err == nil && store.Admitted(t.charges) {
+		return longest, nil
+	}
+	if t.freeSpares(); err != nil {
 		return longest, err
 	}
 	for i := range t.charges {
@@ -96,7 +95,7 @@ func (t *Turn) charge(now time.Time) (longest hold, _ error) {
 // settle corrects the budget by a reply. It is the best that can be done, so a
 // store's failure is not the request's.
 func (t *Turn) settle(header http.Header, report *wire.Report, now time.Time) (events []Event) {
-	var corrections, refunds []store.Charge
+	t.relocate(report.Date)
 	for i, l := range t.route.limits {
 		c := t.charges[i]
 		c.Mode, c.Delta = store.Adjust, 0
@@ -105,56 +104,36 @@ func (t *Turn) settle(header http.Header, report *wire.Report, now time.Time) (e
 				c.Delta = min(cost, policy.MaxQuota) - c.Cost
 			}
 		}
-		if !report.Date.IsZero() && l.rule.Window%meter.Second == 0 {
-			// It may have arrived in another of the server's windows than was thought.
-			if landed := l.counter(t.route.callers[i], report.Date); landed != c.Caller {
-				refund := c
-				refund.Delta = -c.Cost
-				refunds = append(refunds, refund)
-				c.Caller, c.Delta = landed, c.Delta+c.Cost
+		// If the server has counted more than the budget had when the request
+		// left, a second look tells sibling processes from strangers.
+		counted := t.counted(t.gauges[i], now)
+		if c.Delta == 0 && counted <= c.Used {
+			continue
+		}
+		if again := []store.Charge{c}; t.correct(again...) == nil && counted > again[0].Used {
+			t.pacer.mu.Lock()
+			if g := t.gauges[i]; g.markShared(now) {
+				events = append(events, g.event(Shared, t))
 			}
-		}
-		if c.Delta != 0 || t.suspects(i) {
-			corrections = append(corrections, c)
-		}
-	}
-	if len(corrections) == 0 {
-		return nil
-	}
-	ctx, counters := context.WithoutCancel(t.request.Context()), t.pacer.terms.counters
-	_, err := counters.Decide(ctx, corrections)
-	if err == nil && len(refunds) > 0 { // apart, since one decision cannot name a limit twice
-		_, err = counters.Decide(ctx, refunds)
-	}
-	if err != nil || t.pacer.config.Store == nil {
-		return nil
-	}
-	t.pacer.mu.Lock()
-	defer t.pacer.mu.Unlock()
-	for _, c := range corrections {
-		g := t.gauges[slices.IndexFunc(t.route.limits, func(l *limit) bool { return l.index == c.Limit })]
-		if g.exceeds(c.Used) && g.markShared(now) {
-			events = append(events, g.event(Shared, t))
+			t.pacer.mu.Unlock()
 		}
 	}
 	return events
 }
 
-// suspects reports whether the server has counted more than a shared budget had
-// when the request left. A second look tells sibling processes from strangers.
-func (t *Turn) suspects(i int) bool {
-	if t.pacer.config.Store == nil {
-		return false
+// counted returns the server's count by the reply that came at now, less what could
+// come from its windows not quite lining up with a shared budget's. It is 0 if
+// the two cannot be compared.
+func (t *Turn) counted(g *gauge, now time.Time) int64 {
+	if t.pacer.config.Store == nil || g.rule.Algorithm > policy.Anchored {
+		return 0
 	}
 	t.pacer.mu.Lock()
 	defer t.pacer.mu.Unlock()
-	return t.gauges[i].exceeds(t.charges[i].Used)
-}
-
-// exceeds reports whether the server has counted more than used, by too much to
-// come from the windows not quite lining up.
-func (g *gauge) exceeds(used int64) bool {
-	return g.known && !g.tokens && g.rule.Algorithm <= policy.Anchored && g.limit-g.remaining-used > max(g.limit/10, 2)
+	if g.tokens || !g.readAt.Equal(now) {
+		return 0
+	}
+	return g.limit - g.remaining - max(g.limit/10, 2)
 }
 
 func (t *Turn) releaseSlots() {
@@ -166,8 +145,19 @@ func (t *Turn) releaseSlots() {
 		}
 	}
 	// A store that can fail holds slots as leases, which run out by themselves.
-	_, _ = t.pacer.terms.counters.Decide(context.WithoutCancel(t.request.Context()), slots)
+	_ = t.correct(slots...)
+	t.wakeNext()
+}
+
+// wakeNext lets the lane's first turn try for what this one has given back.
+func (t *Turn) wakeNext() {
 	t.pacer.mu.Lock()
 	defer t.pacer.mu.Unlock()
 	t.lane.first().wake()
+}
+
+// correct applies charges even if the request has been canceled.
+func (t *Turn) correct(charges ...store.Charge) error {
+	_, err := t.pacer.terms.counters.Decide(context.WithoutCancel(t.request.Context()), charges)
+	return err
 }

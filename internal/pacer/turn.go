@@ -37,7 +37,8 @@ type Turn struct {
 	sent    uint64  // a tick
 	landed  []int64 // each gauge's count of that name, when it was sent
 	charges []store.Charge
-	ahead   time.Duration // the origin's, when the charges were made
+	spares  []store.Charge // places in the other windows where it may arrive
+	ahead   time.Duration  // the origin's, when the charges were made
 	hasSlot bool
 }
 
