@@ -1,0 +1,120 @@
+// Package api holds the JSON types of the admin API. Lists are never null.
+package api
+
+import "time"
+
+// Usage is where one caller stands under one limit.
+type Usage struct {
+	Caller string `json:"caller"`
+	Limit  string `json:"limit"`
+	// Window is empty for a limit on concurrent requests.
+	Window    string    `json:"window"`
+	Quota     int64     `json:"quota"`
+	Used      int64     `json:"used"`
+	Remaining int64     `json:"remaining"`
+	Reset     time.Time `json:"reset"`
+	Exempt    bool      `json:"exempt"`
+}
+
+// Callers is who stands out.
+type Callers struct {
+	// Heaviest has each limit's heaviest callers, one limit after another.
+	Heaviest    []Usage   `json:"heaviest"`
+	MostRefused []Refused `json:"most_refused"`
+}
+
+// Refused is about how often this node refused a caller in the last several minutes.
+type Refused struct {
+	Caller  string `json:"caller"`
+	Refused int64  `json:"refused"`
+}
+
+// Caller is one caller's standing.
+type Caller struct {
+	Caller   string    `json:"caller"`
+	Usage    []Usage   `json:"usage"`
+	Override *Override `json:"override,omitempty"`
+}
+
+// Reset names the limits to reset. None means all.
+type Reset struct {
+	Limits []string `json:"limits,omitempty"`
+}
+
+// Override is one caller's terms, set at run time.
+type Override struct {
+	// Caller is ignored in a request.
+	Caller  string           `json:"caller,omitempty"`
+	Quotas  map[string]int64 `json:"quotas,omitempty"`
+	Plan    string           `json:"plan,omitempty"`
+	Exempt  bool             `json:"exempt,omitempty"`
+	Blocked bool             `json:"blocked,omitempty"`
+	Expires time.Time        `json:"expires,omitzero"`
+	Note    string           `json:"note,omitempty"`
+}
+
+// Overrides is the overrides in force, ordered by caller.
+type Overrides struct {
+	Overrides []Override `json:"overrides"`
+}
+
+// Status describes a running server.
+type Status struct {
+	Version   string    `json:"version"`
+	Started   time.Time `json:"started"`
+	Policy    Policy    `json:"policy"`
+	Store     Store     `json:"store"`
+	Overrides int       `json:"overrides"`
+}
+
+// Policy is the policy in force.
+type Policy struct {
+	Name   string    `json:"name"`
+	File   string    `json:"file"`
+	Loaded time.Time `json:"loaded"`
+	// Error says why the last reload failed, if it did.
+	Error  string                      `json:"error,omitempty"`
+	Limits []Limit                     `json:"limits"`
+	Plans  map[string]map[string]int64 `json:"plans"`
+	Text   string                      `json:"text"`
+}
+
+// Limit is one of a policy's limits.
+type Limit struct {
+	Name      string   `json:"name"`
+	Quota     int64    `json:"quota"`
+	Window    string   `json:"window"`
+	Algorithm string   `json:"algorithm"`
+	Per       []string `json:"per"`
+	Shadow    bool     `json:"shadow"`
+}
+
+// Store is where the counts are kept.
+type Store struct {
+	Name    string `json:"name"`
+	Down    bool   `json:"down"`
+	Callers int    `json:"callers"`
+}
+
+// Traffic is this node's recent decisions.
+type Traffic struct {
+	// End is the start of the last full second, which is the last point of each series.
+	End         time.Time `json:"end"`
+	StepSeconds int       `json:"step_seconds"`
+	Limits      []Series  `json:"limits"`
+}
+
+// Series is one limit's decisions in each step, oldest first.
+type Series struct {
+	Name     string  `json:"name"`
+	Admitted []int64 `json:"admitted"`
+	// Refused has, for a shadow limit, the requests that it would have refused.
+	Refused []int64 `json:"refused"`
+}
+
+// Problem is an error, as in RFC 9457.
+type Problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+}
