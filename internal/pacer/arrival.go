@@ -18,10 +18,22 @@ const mostLate = 2 * time.Second
 // counter returns whose counter a request spends at an instant of the server's clock.
 func (l *limit) counter(who store.Caller, at time.Time) store.Caller {
 	if l.Algorithm == policy.Fixed {
-		start, _ := l.rule.Span(at.UnixMicro())
-		who.Lo += uint64(start)
+		who.Lo += uint64(l.spanAt(at.UnixMicro()).start)
 	}
 	return who
+}
+
+type span struct{ start, end int64 }
+
+// spanAt remembers its last answer, since calendars are slow and each request asks several times.
+func (l *limit) spanAt(micros int64) *span {
+	s := l.lastSpan.Load()
+	if s == nil || micros < s.start || micros >= s.end {
+		start, end := l.rule.Span(micros)
+		s = &span{start, end}
+		l.lastSpan.Store(s)
+	}
+	return s
 }
 
 // dated reports whether a Date is enough to tell the limit's windows apart.

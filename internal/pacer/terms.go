@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/cupo/cupo/internal/caller"
@@ -41,6 +42,8 @@ type limit struct {
 	*policy.Limit
 	index int // in the store; its spreader is next
 	rule  meter.Rule
+
+	lastSpan atomic.Pointer[span]
 }
 
 func newTerms(config *Config) *terms {
@@ -187,6 +190,5 @@ func (l *limit) resetTime(g *gauge, t *Turn) time.Time {
 // clockWindowEnd returns when, by this clock, the server's window that holds at is over.
 func (l *limit) clockWindowEnd(at time.Time, ahead time.Duration) time.Time {
 	now := at.Add(ahead).UnixMicro()
-	_, end := l.rule.Span(now)
-	return at.Add(time.Duration(end-now) * time.Microsecond)
+	return at.Add(time.Duration(l.spanAt(now).end-now) * time.Microsecond)
 }
