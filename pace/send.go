@@ -86,7 +86,7 @@ func (s *sender) RoundTrip(r *http.Request) (*http.Response, error) {
 // because returns a copy of e with what ended the attempts.
 func (e *Error) because(err error) *Error {
 	final := *e
-	if tooLong, ok := errors.AsType[*pacer.TooLong](err); ok {
+	if tooLong, ok := errors.AsType[*pacer.TooLongError](err); ok {
 		final.Reopens, final.Err = tooLong.Until, nil
 	} else {
 		final.Reopens, final.Err = time.Time{}, err

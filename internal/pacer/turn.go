@@ -42,11 +42,11 @@ type Turn struct {
 	hasSlot bool
 }
 
-// TooLong is Wait's error when the request could not go before its deadline or
+// TooLongError is Wait's error when the request could not go before its deadline or
 // within the longest wait accepted.
-type TooLong struct{ Until time.Time }
+type TooLongError struct{ Until time.Time }
 
-func (e *TooLong) Error() string { return fmt.Sprint("no request can be sent until ", e.Until) }
+func (e *TooLongError) Error() string { return fmt.Sprint("no request can be sent until ", e.Until) }
 
 // NewTurn starts r's dealings. repeatable says that r can be sent again even if it may have been executed.
 func (p *Pacer) NewTurn(r *http.Request, repeatable bool) *Turn {
@@ -61,7 +61,7 @@ func (p *Pacer) NewTurn(r *http.Request, repeatable bool) *Turn {
 	return t
 }
 
-// Wait returns when the request may be sent. Its error is a *TooLong, the
+// Wait returns when the request may be sent. Its error is a *TooLongError, the
 // context's or the store's.
 func (t *Turn) Wait() (err error) {
 	p := t.pacer
@@ -99,7 +99,7 @@ func (t *Turn) Wait() (err error) {
 		}
 		t.freeSlot()
 		if opens := t.opens(h); t.misses(opens) || opens.Sub(now) > p.maxWait {
-			return &TooLong{opens}
+			return &TooLongError{opens}
 		}
 		t.sleep(h)
 	}
