@@ -1,0 +1,26 @@
+// Spells numbers and times for people.
+
+const whole = new Intl.NumberFormat("en");
+const compact = new Intl.NumberFormat("en", { notation: "compact" });
+const relative = new Intl.RelativeTimeFormat("en");
+const units = [["day", 86400], ["hour", 3600], ["minute", 60]];
+
+export const count = whole.format;
+export const roughly = compact.format;
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+// fromNow gives "in 40 seconds" or "3 hours ago".
+export function fromNow(time) {
+  const seconds = (new Date(time) - Date.now()) / 1000;
+  const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= 1.5 * size) ?? ["second", 1];
+  return Math.abs(seconds) < 1 ? "now" : relative.format(Math.round(seconds / size), unit);
+}
+
+export const quotas = (byLimit = {}) => Object.entries(byLimit).map(([name, n]) => `${name} ${count(n)}`);
+
+// terms sums up what an override does.
+export function terms(override) {
+  if (override.blocked) return "Blocked";
+  if (override.exempt) return "Exempt";
+  return [override.plan && `plan ${override.plan}`, ...quotas(override.quotas)].filter(Boolean).join(", ");
+}

@@ -1,0 +1,29 @@
+// What every page says about the server: banners above, a summary below.
+
+import { html, paint } from "./dom.js";
+import { fromNow, plural } from "./format.js";
+
+const { div, pre, span, strong } = html;
+
+const banner = (title, ...detail) => div({ class: "banner" }, strong(title), " ", detail);
+
+// showHealth takes the last poll's status and its problem. Either may be missing.
+export function showHealth(status, problem) {
+  const lost = problem?.status === 0;
+  document.body.classList.toggle("stale", lost);
+  paint(
+    document.querySelector("#banners"),
+    lost && banner("Connection lost.", "What you see may be out of date. Trying again…"),
+    problem && !lost && banner("This page could not be updated.", problem.message),
+    status?.store.down && banner("The store is down.", "Usage may be incomplete, and changes may fail, until it is back."),
+    status?.policy.error && banner("The policy did not reload.", "The last good one is still in force.", pre(status.policy.error)),
+  );
+  if (lost) return;
+  const facts = status && [
+    `Policy ${status.policy.name}`,
+    `${plural(status.store.callers, "caller")} (${status.store.name})`,
+    plural(status.overrides, "override"),
+    `Started ${fromNow(status.started)}`,
+  ];
+  paint(document.querySelector("footer"), facts?.map((fact) => span({ title: `cupo ${status.version}` }, fact)));
+}
