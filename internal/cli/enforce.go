@@ -1,16 +1,22 @@
 package cli
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/engine"
+	"github.com/cupo/cupo/internal/reload"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
 )
@@ -18,6 +24,7 @@ import (
 // enforceFlags are the flags of every command that enforces a policy on live traffic.
 type enforceFlags struct {
 	listen         string
+	admin          listenerFlags
 	store          storeFlags
 	trustedProxies []string
 	clientIPHeader string
@@ -26,49 +33,122 @@ type enforceFlags struct {
 
 func (f *enforceFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "`HOST:PORT` to listen on; :8080 is every interface")
+	flags.StringVar(&f.admin.address, "admin", "", "`HOST:PORT` for the dashboard, admin API, health checks and metrics, such as "+defaultAdmin)
 	f.store.register(flags, inStateFolder)
 	flags.StringSliceVar(&f.trustedProxies, "trusted-proxies", nil, "`CIDR,...` of the proxies that may name the client")
 	flags.StringVar(&f.clientIPHeader, "client-ip-header", caller.ForwardedFor, "`HEADER` in which trusted proxies name the client")
 	flags.IntVar(&f.ipv6Prefix, "ipv6-prefix", caller.DefaultIPv6Prefix, "leading `BITS` of an IPv6 address that make one caller")
 }
 
-// An enforcer is an engine and what it was built on.
+// An enforcer is an engine and what it runs on.
 type enforcer struct {
 	engine    *engine.Engine
 	network   caller.Network
+	listener  net.Listener
+	logger    *slog.Logger
 	store     store.Store
 	storeName string
+	admin     *adminListener // nil if there is none
 }
 
-// open checks the flags and loads the policy. The caller closes the store.
-func (f *enforceFlags) open(policyPath string, logger *slog.Logger) (*enforcer, error) {
-	if _, _, err := net.SplitHostPort(f.listen); err != nil {
-		return nil, usageErrorf("--listen: want HOST:PORT, such as 127.0.0.1:8080 or :8080")
+// run enforces the policy at path, with reloads and the admin listener, for as
+// long as serve answers on the enforcer's listener. Serve drains when its
+// context ends. Accept, which may be nil, is the engine's.
+func (f *enforceFlags) run(cmd *cobra.Command, path string, accept func(*policy.Policy) error, serve func(context.Context, *enforcer) error) (err error) {
+	e := &enforcer{logger: newLogger(cmd)}
+	if e.network, err = f.check(); err != nil {
+		return err
 	}
-	network, err := f.network()
+	file, content, err := reload.Open(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	p, err := policy.Load(policyPath)
+	p, err := policy.Parse(path, content)
+	if err == nil && accept != nil {
+		err = accept(p) // before a store is made for it
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	counters, storeName, err := f.store.open(p.Name, logger)
+	if e.store, e.storeName, err = f.store.open(p.Name, e.logger); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, e.store.Close()) }()
+	if e.listener, err = net.Listen("tcp", f.listen); err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer e.listener.Close()
+
+	// These outlast the drain, so that health checks and metrics show it.
+	background, stop := context.WithCancel(context.WithoutCancel(cmd.Context()))
+	defer stop()
+	config := engine.Config{Store: e.store, Network: e.network, Logger: e.logger, Accept: accept}
+	if e.admin, err = f.admin.listen(background); err != nil {
+		return err
+	} else if e.admin != nil {
+		defer e.admin.Close()
+		config.Hook, config.Timed = e.admin.monitor.Hook, e.admin.monitor.Timed
+	}
+	if e.engine, err = engine.New(p, config); err != nil {
+		return err
+	}
+	defer e.engine.Close()
+
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stop()
+	workers.Go(func() {
+		file.Follow(background, e.logger, func(content []byte, err error) { e.reload(path, content, err) })
+	})
+	if e.admin != nil {
+		workers.Go(func() { e.serveAdmin(background, cmd.Context().Done(), path, f.store.onError) })
+	}
+	return serve(cmd.Context(), e)
+}
+
+// announce logs that the server is at url.
+func (e *enforcer) announce(url string, details ...any) {
+	details = append(details, "policy", e.engine.Policy().Name, "store", e.storeName)
+	if e.admin != nil {
+		details = append(details, "admin", e.admin.Addr().String())
+	}
+	e.logger.With("listen", e.listener.Addr().String(), "url", url).Info("serving", details...)
+}
+
+// reload enforces the content of the file at path, unless it could not be read or is bad.
+func (e *enforcer) reload(path string, content []byte, err error) {
+	var p *policy.Policy
+	if err == nil {
+		p, err = policy.Parse(path, content)
+	}
+	old := e.engine.Policy()
+	if err == nil {
+		err = e.engine.Reload(p)
+	} else if e.admin != nil { // the engine tells only of what reaches it
+		e.admin.monitor.Hook(engine.Event{Kind: engine.Reloaded, Err: err})
+	}
 	if err != nil {
-		return nil, err
+		e.logger.Error("keeping the old policy", "file", path, "error", err)
+		return
 	}
-	e, err := engine.New(p, engine.Config{Store: counters, Network: network, Logger: logger})
-	if err != nil {
-		_ = counters.Close()
-		return nil, err
+	if p.Name != old.Name {
+		e.logger.Warn("the policy's name changed, so the counts and overrides of the old name no longer apply; change it back to restore them",
+			"old", old.Name, "new", p.Name)
 	}
-	return &enforcer{e, network, counters, storeName}, nil
+	e.logger.Info("policy reloaded", "file", path, "policy", p.Name)
 }
 
 var headerName = regexp.MustCompile(`^[\w-]+$`)
 
-func (f *enforceFlags) network() (caller.Network, error) {
+// check finds the mistakes in the flags, and returns the network that they describe.
+func (f *enforceFlags) check() (caller.Network, error) {
 	network := caller.Network{Header: http.CanonicalHeaderKey(f.clientIPHeader), IPv6Prefix: f.ipv6Prefix}
+	if _, _, err := net.SplitHostPort(f.listen); err != nil {
+		return network, usageErrorf("--listen: want HOST:PORT, such as 127.0.0.1:8080 or :8080")
+	}
+	if _, _, err := net.SplitHostPort(f.admin.address); err != nil && f.admin.address != "" {
+		return network, usageErrorf("--admin: want HOST:PORT, such as %s", defaultAdmin)
+	}
 	if !headerName.MatchString(f.clientIPHeader) {
 		return network, usageErrorf("--client-ip-header: %q is not the name of a header", f.clientIPHeader)
 	}

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"crypto/tls"
-	"errors"
+	"context"
 	"fmt"
-	"net"
 	"net/url"
 	"time"
 
@@ -12,6 +10,7 @@ import (
 
 	"github.com/cupo/cupo/internal/demo"
 	"github.com/cupo/cupo/internal/gateway"
+	"github.com/cupo/cupo/internal/reload"
 	"github.com/cupo/cupo/internal/server"
 )
 
@@ -30,7 +29,7 @@ func serveCommand() *cobra.Command {
 		Short: "Enforce a policy as a reverse proxy",
 		Long: `Serve enforces POLICY in front of any HTTP API. It carries HTTP/1.1, HTTP/2,
 streams, WebSocket and gRPC. SIGINT or SIGTERM stops it once the requests in
-flight have ended.
+flight have ended. A change to POLICY, or SIGHUP, reloads it.
 
 Counts outlive a restart: by default they are saved in a file named after the
 policy, under XDG_STATE_HOME. Servers that share quotas need a Redis or Valkey.`,
@@ -43,7 +42,7 @@ policy, under XDG_STATE_HOME. Servers that share quotas need a Redis or Valkey.`
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.upstream, "upstream", "", "`URL` of the API, with no path")
-	flags.BoolVar(&f.demo, "demo", false, "use a built-in API in place of --upstream")
+	flags.BoolVar(&f.demo, "demo", false, "use a built-in API in place of --upstream, and turn on the dashboard")
 	f.register(flags)
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `FILE` with the certificate's private key")
@@ -54,39 +53,35 @@ policy, under XDG_STATE_HOME. Servers that share quotas need a Redis or Valkey.`
 	return cmd
 }
 
-func (f *serveFlags) serve(cmd *cobra.Command, policyPath string) (err error) {
+func (f *serveFlags) serve(cmd *cobra.Command, policyPath string) error {
 	config, err := f.config()
 	if err != nil {
 		return err
 	}
-	logger := newLogger(cmd)
-	limiter, err := f.open(policyPath, logger)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, limiter.store.Close()) }()
-	config.Engine, config.Network, config.Server.Logger = limiter.engine, limiter.network, logger
-
-	p := limiter.engine.Policy()
-	if f.demo {
-		origin, stop, err := demo.Start(p.Key)
-		if err != nil {
-			return err
+	if f.tlsCert != "" {
+		if config.Server.TLS, err = reload.TLS(cmd.Context(), f.tlsCert, f.tlsKey, newLogger(cmd)); err != nil {
+			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
-		defer stop()
-		config.Upstream = origin
 	}
-	ln, err := net.Listen("tcp", f.listen)
-	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
-	}
-	base := config.Server.URL(ln.Addr())
-	logger.Info("serving", "listen", ln.Addr().String(), "url", base, "upstream", config.Upstream.String(), "policy", p.Name, "store", limiter.storeName)
-	if f.demo {
-		_, _ = fmt.Fprint(cmd.OutOrStdout(), demo.Tour(p, base))
-	}
-	defer logger.Info("stopped")
-	return gateway.Serve(cmd.Context(), ln, config)
+	f.admin.demo = f.demo
+	return f.run(cmd, policyPath, nil, func(ctx context.Context, e *enforcer) error {
+		config.Engine, config.Network, config.Server.Logger = e.engine, e.network, e.logger
+		p, base := e.engine.Policy(), config.Server.URL(e.listener.Addr())
+		if f.demo {
+			origin, stop, err := demo.Start(p.Key)
+			if err != nil {
+				return err
+			}
+			defer stop()
+			config.Upstream = origin
+		}
+		e.announce(base, "upstream", config.Upstream.String())
+		if f.demo {
+			_, _ = fmt.Fprintf(cmd.OutOrStdout(), "%s\nWatch it on the dashboard:\n\n  %s\n", demo.Tour(p, base), e.admin.link())
+		}
+		defer e.logger.Info("stopped")
+		return gateway.Serve(ctx, e.listener, config)
+	})
 }
 
 // config returns the part of the gateway's configuration that the flags alone decide.
@@ -110,13 +105,6 @@ func (f *serveFlags) config() (gateway.Config, error) {
 		if config.Upstream, err = gateway.ParseUpstream(f.upstream); err != nil {
 			return config, usageErrorf("--upstream: %w", err)
 		}
-	}
-	if f.tlsCert != "" {
-		certificate, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
-		if err != nil {
-			return config, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		config.Server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	}
 	return config, nil
 }

@@ -1,0 +1,247 @@
+openapi: 3.1.0
+info:
+  title: cupo admin API
+  version: "1"
+  description: Usage, overrides and health of a running cupo. Lists are never null.
+servers:
+  - url: /
+security:
+  - token: []
+
+paths:
+  /healthz:
+    get:
+      operationId: health
+      summary: Whether the process answers
+      security: []
+      responses:
+        "200": {description: It does.}
+  /readyz:
+    get:
+      operationId: readiness
+      summary: Whether the server should be sent requests
+      security: []
+      responses:
+        "200": {description: It should.}
+        "503": {$ref: "#/components/responses/Problem"}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics
+      security: []
+      responses:
+        "200": {description: The metrics., content: {text/plain: {}}}
+  /openapi.yaml:
+    get:
+      operationId: describe
+      summary: This file
+      responses:
+        "200": {description: This file., content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: The policy in force and the state of the store
+      responses:
+        "200":
+          description: The status.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/traffic:
+    get:
+      operationId: getTraffic
+      summary: This node's decisions in each of the last 300 seconds
+      responses:
+        "200":
+          description: One series for each limit.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Traffic"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/callers:
+    get:
+      operationId: listCallers
+      summary: The heaviest callers of each limit, and the most refused
+      description: The heaviest may be a second old, or up to a minute with a very large table.
+      parameters:
+        - {name: n, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 10}}
+      responses:
+        "200":
+          description: Up to n callers for each limit, and up to n refused ones.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Callers"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/callers/{id}:
+    get:
+      operationId: getCaller
+      summary: One caller's usage and override; spends nothing
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200": {$ref: "#/components/responses/Caller"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/callers/{id}/reset:
+    post:
+      operationId: resetCaller
+      summary: Forget what a caller has used
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Reset"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Caller"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/overrides:
+    get:
+      operationId: listOverrides
+      summary: The overrides in force
+      responses:
+        "200":
+          description: The overrides, ordered by caller.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Overrides"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/overrides/{id}:
+    put:
+      operationId: setOverride
+      summary: Replace a caller's override; its usage stays
+      parameters: [{$ref: "#/components/parameters/id"}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Override"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Caller"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: removeOverride
+      summary: Give a caller the policy's terms again
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200": {$ref: "#/components/responses/Caller"}
+        "404": {$ref: "#/components/responses/Problem"}
+        default: {$ref: "#/components/responses/Problem"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    id:
+      name: id
+      in: path
+      required: true
+      description: "`sha256:HEX` of a key, an address, a CIDR with its slash as %2F, or `global`. Never a raw key."
+      schema: {type: string}
+  responses:
+    Caller:
+      description: The caller's standing, after any change.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Caller"}}}
+    Problem:
+      description: 400 is a mistake in the request, 401 a wrong token, and 503 a failing store or a stopping server.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+  schemas:
+    Usage:
+      type: object
+      required: [caller, limit, window, quota, used, remaining, reset, exempt]
+      properties:
+        caller: {type: string}
+        limit: {type: string}
+        window: {type: string, description: Such as 1m. Empty for a limit on concurrent requests.}
+        quota: {type: integer, description: The caller's own.}
+        used: {type: integer}
+        remaining: {type: integer}
+        reset: {type: string, format: date-time}
+        exempt: {type: boolean}
+    Callers:
+      type: object
+      required: [heaviest, most_refused]
+      properties:
+        heaviest: {type: array, items: {$ref: "#/components/schemas/Usage"}}
+        most_refused: {type: array, items: {$ref: "#/components/schemas/Refused"}}
+    Refused:
+      type: object
+      required: [caller, refused]
+      properties:
+        caller: {type: string}
+        refused: {type: integer, description: An estimate of this node's refusals. It halves in about three minutes.}
+    Caller:
+      type: object
+      required: [caller, usage]
+      properties:
+        caller: {type: string}
+        usage: {type: array, items: {$ref: "#/components/schemas/Usage"}}
+        override: {$ref: "#/components/schemas/Override"}
+    Reset:
+      type: object
+      additionalProperties: false
+      properties:
+        limits: {type: array, items: {type: string}, description: None means all.}
+    Override:
+      type: object
+      description: Quotas, a plan or both; or exempt; or blocked.
+      additionalProperties: false
+      properties:
+        caller: {type: string, description: Ignored in a request.}
+        quotas: {type: object, additionalProperties: {type: integer}}
+        plan: {type: string}
+        exempt: {type: boolean}
+        blocked: {type: boolean}
+        expires: {type: string, format: date-time}
+        note: {type: string, description: At most 1000 bytes.}
+    Overrides:
+      type: object
+      required: [overrides]
+      properties:
+        overrides: {type: array, items: {$ref: "#/components/schemas/Override"}}
+    Status:
+      type: object
+      required: [version, started, policy, store, overrides]
+      properties:
+        version: {type: string}
+        started: {type: string, format: date-time}
+        policy: {$ref: "#/components/schemas/Policy"}
+        store: {$ref: "#/components/schemas/Store"}
+        overrides: {type: integer}
+    Policy:
+      type: object
+      required: [name, file, loaded, limits, plans, text]
+      properties:
+        name: {type: string}
+        file: {type: string}
+        loaded: {type: string, format: date-time}
+        error: {type: string, description: Why the last reload failed. Absent if it did not.}
+        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+        plans: {type: object, additionalProperties: {type: object, additionalProperties: {type: integer}}}
+        text: {type: string, description: A summary for people.}
+    Limit:
+      type: object
+      required: [name, quota, window, algorithm, per, shadow]
+      properties:
+        name: {type: string}
+        quota: {type: integer}
+        window: {type: string}
+        algorithm: {type: string}
+        per: {type: array, items: {type: string}}
+        shadow: {type: boolean}
+    Store:
+      type: object
+      required: [name, down, callers]
+      properties:
+        name: {type: string}
+        down: {type: boolean}
+        callers: {type: integer, description: Zero with Redis.}
+    Traffic:
+      type: object
+      required: [end, step_seconds, limits]
+      properties:
+        end: {type: string, format: date-time, description: The start of the last full second.}
+        step_seconds: {type: integer}
+        limits: {type: array, items: {$ref: "#/components/schemas/Series"}}
+    Series:
+      type: object
+      description: Oldest first. A shadow limit's refused are those that it would have refused.
+      required: [name, admitted, refused]
+      properties:
+        name: {type: string}
+        admitted: {type: array, items: {type: integer}}
+        refused: {type: array, items: {type: integer}}
+    Problem:
+      type: object
+      required: [title, status, detail]
+      properties:
+        title: {type: string}
+        status: {type: integer}
+        detail: {type: string}
