@@ -38,6 +38,7 @@ func Load(path string, options ...Option) (*Limiter, error) {
 // It counts in memory unless it is given [WithStore].
 func New(p *policy.Policy, options ...Option) (*Limiter, error) {
 	var s settings
+	s.Alerts = true
 	for _, option := range options {
 		if err := option(&s); err != nil {
 			return nil, err
@@ -63,7 +64,8 @@ func (l *Limiter) Middleware(next http.Handler) http.Handler { return l.engine.M
 // unless its window, algorithm or Per has changed.
 func (l *Limiter) Reload(p *policy.Policy) error { return l.engine.Reload(p) }
 
-// Close ends the limiter's background work. A store given by [WithStore] stays open.
+// Close ends the limiter's background work, giving pending alerts up to two
+// seconds. A store given by [WithStore] stays open.
 func (l *Limiter) Close() error {
 	l.engine.Close()
 	if l.own == nil {

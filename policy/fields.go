@@ -19,6 +19,7 @@ var policyFields = fields[Policy]{
 	"headers":      func(p *Policy, v value) { p.Headers = v.headers() },
 	"reject":       func(p *Policy, v value) { p.Reject = rejectFields.read(v) },
 	"cors_origins": func(p *Policy, v value) { p.CORSOrigins = v.texts() },
+	"alerts":       func(p *Policy, v value) { p.Alerts = alertsFields.read(v) },
 	"client":       func(p *Policy, v value) { p.Client = clientFields.read(v) },
 }
 
@@ -42,6 +43,7 @@ var limitFields = fields[Limit]{
 	"blocks":         func(l *Limit, v value) { l.BlocksCounted = v.choice("value", "all", "counted") == 1 },
 	"cost_from":      func(l *Limit, v value) { l.CostFrom = v.text() },
 	"shadow":         func(l *Limit, v value) { l.Shadow = v.boolean() },
+	"alert_at":       func(l *Limit, v value) { l.AlertAt = listOf(v, value.fraction) },
 }
 
 var routeFields = fields[Route]{
@@ -64,6 +66,11 @@ var rejectFields = fields[Reject]{
 	"retry_after":  func(r *Reject, v value) { r.OmitRetryAfter = !v.boolean() },
 	"content_type": func(r *Reject, v value) { r.ContentType = v.text() },
 	"body":         func(r *Reject, v value) { r.Body = v.text() },
+}
+
+var alertsFields = fields[Alerts]{
+	"url":        func(a *Alerts, v value) { a.URL = v.text() },
+	"secret_env": func(a *Alerts, v value) { a.SecretEnv = v.text() },
 }
 
 var clientFields = fields[Client]{

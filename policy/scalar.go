@@ -71,6 +71,22 @@ func (v value) decimal() float64 {
 	return n
 }
 
+// fraction reads 80% or 0.8.
+func (v value) fraction() float64 {
+	text := v.text()
+	number, percent := strings.CutSuffix(text, "%")
+	if percent {
+		number = strings.TrimSpace(number) + "e-2" // dividing would make 99.9% differ from 0.999
+	}
+	n, err := strconv.ParseFloat(number, 64)
+	if err != nil || !decimalPattern.MatchString(number) {
+		v.fail("%q is not a part of the quota, such as 80%% or 0.8", text)
+	} else if !percent && n > 1 && n <= 100 {
+		v.fail("%s would be %[1]s times the quota; write %[1]s%%", text)
+	}
+	return n
+}
+
 func (v value) boolean() bool {
 	switch text := v.text(); strings.ToLower(text) {
 	case "true", "yes", "on":

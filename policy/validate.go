@@ -29,6 +29,7 @@ func (p *Policy) validate(r *report) error {
 	c.checkHeaders(root.child("headers"))
 	c.checkReject(root.child("reject"))
 	c.checkOrigins(root.child("cors_origins"))
+	c.checkAlerts(root.child("alerts"))
 	c.checkClient(root.child("client"))
 	return r.err()
 }

@@ -30,6 +30,7 @@ func (c *checker) checkLimits(list field) {
 		}
 		c.checkPer(at.child("per"), l.Per)
 		c.checkSettling(at, l)
+		c.checkAlertAt(at.child("alert_at"), l)
 	}
 }
 

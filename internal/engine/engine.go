@@ -22,6 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cupo/cupo/internal/alert"
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/wire"
 	"github.com/cupo/cupo/policy"
@@ -39,10 +40,12 @@ type Config struct {
 	Accept func(*policy.Policy) error
 	// Hook is told of events, on the goroutine where they happen.
 	Hook func(Event)
-	// Crossed is told when a charge reaches a part of a quota that the policy lists.
-	Crossed func(Crossing)
+	// Alerts has the policy's alerts raised and sent. It is for live traffic only.
+	Alerts bool
 	// Timed is told how long a sample of HTTP decisions took, and how much of that in the store.
 	Timed func(whole, inStore time.Duration)
+
+	sender *alert.Sender // nil without Alerts
 }
 
 // An Engine enforces one policy at a time. It is safe for concurrent use.
@@ -57,6 +60,9 @@ type Engine struct {
 func New(p *policy.Policy, config Config) (*Engine, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	e := &Engine{config: config}
+	if config.Alerts {
+		e.config.sender = alert.NewSender(config.Store, config.Logger, e.alerted)
+	}
 	if err := e.load(p); err != nil {
 		return nil, err
 	}
@@ -86,6 +92,10 @@ func (e *Engine) load(p *policy.Policy) error {
 	if err == nil && e.config.Accept != nil {
 		err = e.config.Accept(p)
 	}
+	var webhook *alert.Webhook
+	if err == nil && e.config.Alerts {
+		webhook, err = alert.NewWebhook(p.Alerts)
+	}
 	if err != nil {
 		return err
 	}
@@ -101,12 +111,21 @@ func (e *Engine) load(p *policy.Policy) error {
 	} else if c.overrides = watchOverrides(p.Name, &e.config); old != nil {
 		old.overrides.close()
 	}
+	if e.config.Alerts {
+		e.config.sender.SetWebhook(webhook)
+	}
 	e.contract.Store(c)
 	return nil
 }
 
-// Close stops following the store's overrides. The store stays open.
-func (e *Engine) Close() { e.contract.Load().overrides.close() }
+// Close stops following the store's overrides, and gives pending alerts a short
+// grace, for which it needs the store. The store stays open.
+func (e *Engine) Close() {
+	e.contract.Load().overrides.close()
+	if e.config.Alerts {
+		e.config.sender.Close()
+	}
+}
 
 // Policy returns the policy in force.
 func (e *Engine) Policy() *policy.Policy { return e.contract.Load().policy }

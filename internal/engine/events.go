@@ -5,8 +5,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/cupo/cupo/internal/alert"
 	"github.com/cupo/cupo/internal/caller"
-	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
 )
 
@@ -46,15 +46,8 @@ func (c *Config) tell(e Event) {
 	}
 }
 
-// A Crossing is a caller's use reaching a part of its quota. Refunds, resets and
-// raises can make it happen again in one window.
-type Crossing struct {
-	Policy      *policy.Policy
-	Limit       *policy.Limit
-	Caller      caller.ID
-	Fraction    float64
-	Used, Quota int64
-	At, Reset   time.Time
+func (e *Engine) alerted(a alert.Alert) {
+	e.config.tell(Event{Kind: Alerted, Limit: a.Limit.Name, Caller: a.Caller})
 }
 
 // timedEvery keeps the cost of reading the clock off most decisions.
@@ -78,7 +71,7 @@ func (x *Exchange) ask(ctx context.Context, charges []store.Charge) (now int64, 
 	if config.Hook != nil {
 		x.tellOutcomes(charges)
 	}
-	if config.Crossed != nil {
+	if config.Alerts {
 		x.tellCrossings(charges, now)
 	}
 	return now, nil
@@ -100,17 +93,28 @@ func (x *Exchange) tellOutcomes(charges []store.Charge) {
 	}
 }
 
+// tellCrossings raises an alert for each mark that a count has risen to, and
+// withdraws it for each that a refund has taken the count back under.
 func (x *Exchange) tellCrossings(charges []store.Charge, now int64) {
 	for i := range charges {
 		c := &charges[i]
-		l, added := x.limitOf(c), c.Delta
+		l, before := x.limitOf(c), c.Used-c.Delta
 		if c.Charged {
-			added = c.Cost
+			before = c.Used - c.Cost
 		}
 		for _, fraction := range l.AlertAt {
-			// A preflight's counter is not the caller's use.
-			if at := mark(fraction, c.Size); c.Used-added < at && at <= c.Used && c.Limit == l.index {
-				x.contract.config.Crossed(Crossing{x.contract.policy, l.Limit, c.Caller, fraction, c.Used, c.Size, time.UnixMicro(now), time.UnixMicro(c.Reset)})
+			at := mark(fraction, c.Size)
+			if (before < at) == (c.Used < at) || c.Limit != l.index { // a preflight's counter is not the caller's use
+				continue
+			}
+			a := alert.Alert{
+				Policy: x.contract.policy, Limit: l.Limit, Caller: c.Caller, Fraction: fraction,
+				Used: c.Used, Quota: c.Size, At: time.UnixMicro(now), Reset: time.UnixMicro(c.Reset),
+			}
+			if sender := x.contract.config.sender; before < at {
+				sender.Raise(a)
+			} else {
+				sender.Withdraw(a)
 			}
 		}
 	}
