@@ -122,3 +122,49 @@ func ExampleWithIdentity() {
 	// ana 600
 	// ben 60
 }
+
+// A raise applies at once, and the caller keeps its usage so far.
+func ExampleLimiter_SetOverride() {
+	lim, err := cupo.New(policy.ByKey("Authorization", policy.PerDay(2)))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer lim.Close()
+
+	ctx := context.Background()
+	if _, err := lim.AllowN(ctx, "ana's key", 2); err != nil {
+		log.Fatal(err)
+	}
+	raise := cupo.Override{Quotas: policy.Quotas{"day": 10}, Expires: time.Now().Add(time.Hour), Note: "ticket 4711"}
+	if err := lim.SetOverride(ctx, "ana's key", raise); err != nil {
+		log.Fatal(err)
+	}
+	usage, err := lim.Usage(ctx, "ana's key")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(usage[0].Used, "of", usage[0].Quota)
+	// Output: 2 of 10
+}
+
+// A hook hears of alerts, with or without a webhook.
+func ExampleWithHook() {
+	day := policy.PerDay(10)
+	day.AlertAt = []float64{0.8}
+	lim, err := cupo.New(policy.ByKey("Authorization", day), cupo.WithHook(func(e cupo.Event) {
+		if e.Kind == cupo.Alerted {
+			fmt.Println(e.Caller, "is running out of", e.Limit)
+		}
+	}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer lim.Close() // waits for pending alerts
+
+	for range 10 {
+		if _, err := lim.Allow(context.Background(), "k"); err != nil {
+			log.Fatal(err)
+		}
+	}
+	// Output: sha256:8254c329a92850f6d539dd376f4816 is running out of day
+}
