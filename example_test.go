@@ -133,15 +133,18 @@ func ExampleLimiter_SetOverride() {
 
 	ctx := context.Background()
 	if _, err := lim.AllowN(ctx, "ana's key", 2); err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	raise := cupo.Override{Quotas: policy.Quotas{"day": 10}, Expires: time.Now().Add(time.Hour), Note: "ticket 4711"}
 	if err := lim.SetOverride(ctx, "ana's key", raise); err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	usage, err := lim.Usage(ctx, "ana's key")
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	fmt.Println(usage[0].Used, "of", usage[0].Quota)
 	// Output: 2 of 10
@@ -163,7 +166,8 @@ func ExampleWithHook() {
 
 	for range 10 {
 		if _, err := lim.Allow(context.Background(), "k"); err != nil {
-			log.Fatal(err)
+			log.Print(err)
+			return
 		}
 	}
 	// Output: sha256:8254c329a92850f6d539dd376f4816 is running out of day

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -38,6 +39,7 @@ func rootCommand() *cobra.Command {
 		Long: `cupo enforces an HTTP API's rate limits and quotas from one policy file.
 
 Every flag is also a variable: --log-format is CUPO_LOG_FORMAT. The flag wins.
+Only the terms of an action, such as --blocked, must be typed.
 The exit status is 0 on success, 1 on a failure or finding, and 2 on wrong usage.`,
 		Example: `  cupo check policy.yaml
   cupo serve policy.yaml --upstream http://127.0.0.1:3000`,
@@ -46,7 +48,7 @@ The exit status is 0 on success, 1 on a failure or finding, and 2 on wrong usage
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().Var(new(textLogs), logFormatFlag, "`FORMAT` of the logs on standard error: text or json")
-	root.AddCommand(serveCommand(), paceCommand(), checkCommand(), replayCommand())
+	root.AddCommand(serveCommand(), paceCommand(), checkCommand(), replayCommand(), usageCommand(), overrideCommand(), resetCommand())
 	return root
 }
 
@@ -63,6 +65,9 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
+	if cmd == root && slices.ContainsFunc(os.Args[1:], takesKey) { // cobra would repeat the key
+		err = errors.New("the command comes first, as in: cupo usage KEY")
+	}
 	// No prefix: editors and CI pick up lines that start with FILE:LINE:COLUMN.
 	cmd.PrintErrln(strings.TrimSpace(err.Error()))
 	if _, misused := errors.AsType[usageError](err); started && !misused {
@@ -72,13 +77,24 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	return exitUsage
 }
 
+const typedOnlyAnnotation = "typed-only"
+
+// typedOnly keeps flags from being read from variables. It is for the terms of
+// an action: a forgotten CUPO_BLOCKED must not turn a look into a ban.
+func typedOnly(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Lookup(name).Annotations = map[string][]string{typedOnlyAnnotation: nil}
+	}
+}
+
 // bindEnvironment gives each flag that was left out the value of its variable.
 func bindEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		variable := "CUPO_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := os.Getenv(variable)
 		_, builtIn := flag.Annotations[cobra.FlagSetByCobraAnnotation] // CUPO_VERSION is not --version
-		if value == "" || flag.Changed || builtIn {
+		_, typed := flag.Annotations[typedOnlyAnnotation]
+		if value == "" || flag.Changed || builtIn || typed {
 			return
 		}
 		if setErr := flags.Set(flag.Name, value); setErr != nil {
