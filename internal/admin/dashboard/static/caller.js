@@ -2,7 +2,7 @@
 
 import { call, get } from "./api.js";
 import { html, paint } from "./dom.js";
-import { count, terms } from "./format.js";
+import { count, per, terms } from "./format.js";
 import { overrideForm } from "./override-form.js";
 import { card, hint, tag, usageBar, when } from "./widgets.js";
 
@@ -10,6 +10,8 @@ const { button, div, h1, h3, p, span, strong } = html;
 
 export function callerPage(refresh, id) {
   const path = encodeURIComponent(id);
+  // Nobody has a quota of their own under a global limit, nor a key under one that counts addresses.
+  const adjustable = ({ per }) => !["global", id.startsWith("sha256:") && "ip"].includes(per.join());
 
   // act makes a change, and says in outcome how it went.
   async function act(outcome, done, ...request) {
@@ -50,9 +52,9 @@ export function callerPage(refresh, id) {
     async update({ policy }) {
       const caller = await get(`callers/${path}`);
       paint(name, caller.caller);
-      paint(usage, usageList(caller.usage ?? []));
+      paint(usage, usageList(caller.usage));
       paint(current, summary(caller.override));
-      form.show(policy, caller.override);
+      form.show({ ...policy, limits: policy.limits.filter(adjustable) }, caller.override);
     },
   };
 }
@@ -62,7 +64,7 @@ function usageList(usages) {
   const row = (u) =>
     div(
       { class: "usage" },
-      div(h3(u.limit), hint(u.window ? `per ${u.window}` : "at once")),
+      div(h3(u.limit), hint(per(u.window))),
       div(usageBar(u), !u.exempt && hint(`${count(u.remaining)} left`, u.used > 0 && u.window && [", resets ", when(u.reset)])),
       // A slot is freed only when its request ends.
       u.window && button({ value: u.limit, "aria-label": `Reset ${u.limit}`, "data-key": u.limit }, "Reset"),

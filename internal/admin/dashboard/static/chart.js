@@ -11,7 +11,7 @@ export const sum = (counts) => counts.reduce((a, b) => a + b, 0);
 // ceiling rounds up to a figure that reads well, which also keeps the scale steady.
 function ceiling(n) {
   const power = 10 ** Math.floor(Math.log10(n));
-  return power * [1, 2, 3, 4, 6, 8, 10].find((step) => step * power >= n);
+  return power * [1, 2, 3, 4, 5, 6, 8, 10].find((step) => step * power >= n);
 }
 
 function bars(name, counts, direction, least) {

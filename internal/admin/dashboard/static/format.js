@@ -16,6 +16,11 @@ export function fromNow(time) {
   return Math.abs(seconds) < 1 ? "now" : relative.format(Math.round(seconds / size), unit);
 }
 
+const windows = { "1s": "second", "1m": "minute", "1h": "hour", "1d": "day", "24h": "day" };
+
+// per spells a limit's window. A limit on concurrent requests has none.
+export const per = (window) => (window ? `per ${windows[window] ?? window}` : "at once");
+
 export const quotas = (byLimit = {}) => Object.entries(byLimit).map(([name, n]) => `${name} ${count(n)}`);
 
 // terms sums up what an override does.

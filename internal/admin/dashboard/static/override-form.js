@@ -68,7 +68,7 @@ function build(policy, override) {
     fieldset({ class: "choices" }, legend("Terms"), Object.entries(kinds).map(kind)),
     fieldset(
       { id: "quotas", class: "pairs", "aria-label": "Quotas" },
-      policy.limits.filter((limit) => !limit.per?.includes("global")).map(quota),
+      policy.limits.map(quota),
       plans.length > 0 && field("Plan", select({ id: "plan" }, option({ value: "" }, "Their own"), plans.map(plan))),
     ),
     field("Expires", select(

@@ -14,7 +14,7 @@ export function overridesPage() {
     title: "Overrides",
     content: [div({ class: "heading" }, h1("Overrides")), list],
     async update() {
-      const rows = ((await get("overrides")).overrides ?? []).map(row);
+      const rows = (await get("overrides")).overrides.map(row);
       const empty = "No overrides. Find a caller to raise, exempt or block them.";
       paint(list, table("records", ["Caller", "Terms", "Expires", "Note"], rows, empty));
     },

@@ -23,10 +23,10 @@ export function policyPage() {
       const plans = Object.entries(policy.plans ?? {}).map(([name, plan]) => [name, quotas(plan ?? {}).join(", ")]);
       paint(
         body,
-        div({ class: "heading" }, h1(`Policy ${policy.name}`), hint("Loaded ", when(policy.loaded))),
+        div({ class: "heading" }, h1(`Policy ${policy.name}`), hint(`${policy.file}, loaded `, when(policy.loaded))),
         card("Limits", table("records", ["Limit", "Quota", "Window", "Algorithm", "Per"], policy.limits.map(limitRow), "None.")),
         plans.length > 0 && card("Plans", table("records", ["Plan", "Quotas"], plans)),
-        policy.text && card(policy.file || "Text", pre(policy.text)),
+        card("Summary", pre({ class: "wide", tabindex: 0 }, policy.text)),
       );
     },
   };

@@ -3,12 +3,12 @@
 import { get } from "./api.js";
 import { chart, sum } from "./chart.js";
 import { html, paint } from "./dom.js";
-import { count } from "./format.js";
+import { count, per } from "./format.js";
 import { bar, callerLink, card, hint, share, table, tag, usageBar } from "./widgets.js";
 
 const { div, h1, option, select, span, strong } = html;
 
-const rows = 8;
+const rows = 6;
 const rankEvery = 5000; // ms; finding the heaviest callers reads the whole table
 
 export function trafficPage(refresh) {
@@ -24,15 +24,15 @@ export function trafficPage(refresh) {
     content: [
       div({ class: "heading" }, h1("Traffic"), period),
       charts,
-      div({ class: "columns" }, card("Heaviest callers", heaviest), card("Most refused", refused)),
+      div({ class: "columns level" }, card("Heaviest callers", heaviest), card(["Most refused ", span({ class: "hint" }, "lately, on this node")], refused)),
     ],
     async update({ policy }) {
       paint(charts, limitCharts(policy, await get("traffic"), period.selectedOptions[0]));
       if (performance.now() - rankedAt < rankEvery) return;
       const callers = await get(`callers?n=${rows}`);
       rankedAt = performance.now();
-      paint(heaviest, heaviestTable(callers.heaviest ?? []));
-      paint(refused, refusedTable(callers.most_refused ?? []));
+      paint(heaviest, heaviestTable(callers.heaviest));
+      paint(refused, refusedTable(callers.most_refused));
     },
   };
 }
@@ -48,16 +48,20 @@ function limitCharts(policy, traffic, period) {
       continue;
     }
     const recent = { admitted: all.admitted.slice(-period.value), refused: all.refused.slice(-period.value) };
-    const terms = `${count(limit.quota)} ${limit.window ? `per ${limit.window}` : "at once"}`;
-    const title = [limit.name, " ", span({ class: "hint" }, terms), limit.shadow && [" ", tag("shadow")]];
+    const terms = `${count(limit.quota)} ${per(limit.window)}`;
+    const title = [limit.name, " ", span({ class: "hint" }, terms), limit.shadow && [" ", tag("shadow: not enforced")]];
     charts.push(card(title, chart(recent, period.dataset.span)));
   }
   if (!charts.length) return card("Waiting for traffic", hint("Each limit gets a chart with its first request."));
   return [charts, idle.length > 0 && hint(`Idle for 5 minutes: ${idle.join(", ")}`)];
 }
 
+// heaviestTable takes from each limit in turn, or one small quota would fill it.
 function heaviestTable(usages) {
-  const top = usages.toSorted((a, b) => share(b) - share(a) || b.used - a.used).slice(0, rows);
+  const rank = (u) => usages.filter(({ limit }) => limit === u.limit).indexOf(u);
+  const fuller = (a, b) => share(b) - share(a);
+  const length = Math.max(rows, new Set(usages.map((u) => u.limit)).size);
+  const top = usages.toSorted((a, b) => rank(a) - rank(b) || fuller(a, b)).slice(0, length).sort(fuller);
   return table(
     "ranking",
     ["Caller", "Limit", "Used"],
