@@ -13,7 +13,7 @@ import (
 
 const (
 	defaultAdmin  = "127.0.0.1:9090"
-	tokenVariable = "CUPO_ADMIN_TOKEN" //nolint:gosec // a name, not a secret
+	tokenVariable = "CUPO_ADMIN_TOKEN"
 	tokenFileName = "admin-token"
 )
 
