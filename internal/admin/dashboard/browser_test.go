@@ -56,7 +56,7 @@ type tab struct {
 }
 
 // openTab fails the test if the page ever logs an error or calls another origin.
-func openTab(t *testing.T, browser context.Context, origin, fragment string) *tab {
+func openTab(browser context.Context, t *testing.T, origin, fragment string) *tab {
 	ctx, cancel := chromedp.NewContext(browser)
 	t.Cleanup(cancel)
 	b := &tab{t: t, ctx: ctx}

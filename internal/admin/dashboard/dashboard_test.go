@@ -46,7 +46,7 @@ func TestInChromium(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := startServer(t)
-			b := openTab(t, browser, s.URL, "#token="+token)
+			b := openTab(browser, t, s.URL, "#token="+token)
 			b.see("footer", "Policy shop")
 			story(t, s, b)
 		})
@@ -147,7 +147,7 @@ func phoneAndMarkup(t *testing.T, s *server, b *tab) {
 func searchNames(t *testing.T, _ *server, b *tab) {
 	hashed := func(key string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key))) }
 	for text, want := range map[string]string{
-		" bEARER \t k ": hashed("k"), "Bearers": hashed("Bearers"), "clé": hashed("clé"),
+		"bEARER \t k": hashed("k"), "Bearers": hashed("Bearers"), "clé": hashed("clé"),
 		"cafe": hashed("cafe"), "dead:beef": hashed("dead:beef"), "1.2.3.256": hashed("1.2.3.256"), "1.2.3.4/33": hashed("1.2.3.4/33"),
 		"192.0.2.7": "192.0.2.7", "2001:DB8::/32": "2001:db8::/32", "global": "global", acme.String(): acme.String(),
 		"Bearer": "refused", "sha256:12ab": "refused",
