@@ -3,15 +3,18 @@
 package admin
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	_ "embed"
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"strings"
 
 	"github.com/cupo/cupo/internal/admin/dashboard"
+	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/engine"
 )
 
@@ -123,10 +126,20 @@ func (a *admin) ready(w http.ResponseWriter, r *http.Request) {
 	case <-a.Draining:
 		writeError(w, &statusError{http.StatusServiceUnavailable, "the server is stopping"})
 	default:
-		if a.Store().Refusing {
+		if a.probe(r.Context()); a.Store().Refusing {
 			writeError(w, &statusError{http.StatusServiceUnavailable, "the store is down, and requests are refused"})
 			return
 		}
 		healthy(w, r)
+	}
+}
+
+// probe reads from the store, which learns of an outage only when it is used.
+// Every limit counts one of these two callers.
+func (a *admin) probe(ctx context.Context) {
+	for _, ref := range []caller.Ref{{Key: caller.Everyone}, {Network: netip.PrefixFrom(netip.IPv4Unspecified(), 32)}} {
+		if !a.Store().Down {
+			_, _ = a.Engine.Usage(ctx, ref)
+		}
 	}
 }

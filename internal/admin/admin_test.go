@@ -119,6 +119,9 @@ func TestOnlyTheTokenOpensTheAPI(t *testing.T) {
 func TestReadiness(t *testing.T) {
 	withRig(t, func(r *rig) {
 		health := func() [2]int { return [2]int{r.send("", "GET /healthz", "").Code, r.send("", "GET /readyz", "").Code} }
+		r.store.down = true
+		health()
+		same(r, "an idle store was tried", r.store.failures > 0, true)
 		r.stats = StoreStats{Down: true}
 		same(r, "falling back", health(), [2]int{200, 200})
 		r.stats = StoreStats{Down: true, Refusing: true}

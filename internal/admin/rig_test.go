@@ -115,7 +115,8 @@ func idOf(key string) string {
 // A flakyStore fails its decisions while it is down.
 type flakyStore struct {
 	store.Store
-	down bool
+	down     bool
+	failures int
 }
 
 func (s *flakyStore) Bind(limits []store.Limit) store.Counters {
@@ -129,6 +130,7 @@ type flakyCounters struct {
 
 func (c flakyCounters) Decide(ctx context.Context, charges []store.Charge) (int64, error) {
 	if c.store.down {
+		c.store.failures++
 		return 0, errors.New("unplugged")
 	}
 	return c.Counters.Decide(ctx, charges)
