@@ -21,6 +21,7 @@ var policyFields = fields[Policy]{
 	"cors_origins": func(p *Policy, v value) { p.CORSOrigins = v.texts() },
 	"alerts":       func(p *Policy, v value) { p.Alerts = alertsFields.read(v) },
 	"client":       func(p *Policy, v value) { p.Client = clientFields.read(v) },
+	"docs":         func(p *Policy, v value) { p.Docs = docsFields.read(v) },
 }
 
 var keyFields = fields[Key]{
@@ -44,6 +45,7 @@ var limitFields = fields[Limit]{
 	"cost_from":      func(l *Limit, v value) { l.CostFrom = v.text() },
 	"shadow":         func(l *Limit, v value) { l.Shadow = v.boolean() },
 	"alert_at":       func(l *Limit, v value) { l.AlertAt = listOf(v, value.fraction) },
+	"description":    func(l *Limit, v value) { l.Description = v.prose() },
 }
 
 var routeFields = fields[Route]{
@@ -87,6 +89,19 @@ var clientFields = fields[Client]{
 var cacheFields = fields[Cache]{
 	"paths": func(c *Cache, v value) { c.Paths = v.texts() },
 	"ttl":   func(c *Cache, v value) { c.TTL = v.duration() },
+}
+
+var docsFields = fields[Docs]{
+	"title":   func(d *Docs, v value) { d.Title = v.prose() },
+	"contact": func(d *Docs, v value) { d.Contact = v.prose() },
+	"advice":  func(d *Docs, v value) { d.Advice = listOf(v, value.prose) },
+}
+
+func (v value) prose() Text {
+	if v.node.Kind == yaml.MappingNode {
+		return mapOf(v, value.text)
+	}
+	return Text{"": v.text()}
 }
 
 func (v value) limits() (limits []Limit) {

@@ -16,6 +16,8 @@ const (
 // A Limit is one allowance, counted apart for each caller.
 type Limit struct {
 	Name string
+	// Description tells the API's consumers what the limit is for.
+	Description Text
 	// Quota is the allowance per window. Zero refuses everything.
 	Quota int64
 	// Window is required, except for Concurrent.

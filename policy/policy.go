@@ -29,6 +29,7 @@ type Policy struct {
 	CORSOrigins []string
 	Alerts      Alerts
 	Client      Client
+	Docs        Docs
 }
 
 // Alerts says where the alerts of limits with an AlertAt are sent.

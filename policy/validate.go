@@ -31,6 +31,7 @@ func (p *Policy) validate(r *report) error {
 	c.checkOrigins(root.child("cors_origins"))
 	c.checkAlerts(root.child("alerts"))
 	c.checkClient(root.child("client"))
+	c.checkDocs(root.child("docs"))
 	return r.err()
 }
 

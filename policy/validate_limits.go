@@ -23,6 +23,7 @@ func (c *checker) checkLimits(list field) {
 			c.failName(at, "two limits have this name")
 		}
 		c.limits[l.Name] = l
+		c.checkText(at.child("description"), l.Description)
 		c.checkQuota(at.child("quota"), l, l.Quota)
 		c.checkCount(at.child("burst"), l.Burst)
 		if !c.unread[at.child("algorithm")] {
