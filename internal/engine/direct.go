@@ -14,6 +14,9 @@ import (
 
 var exchanges = sync.Pool{New: func() any { return new(Exchange) }}
 
+// ErrNeedsHTTP is what Decide says of a policy in which it has nothing to count.
+var ErrNeedsHTTP = errors.New("cupo: no limit applies without HTTP: each belongs to a route or counts only some statuses")
+
 // direct is the part of a contract that applies without HTTP: the limits that
 // no route names, except those that count only certain answers.
 type direct struct {
@@ -100,7 +103,7 @@ func (e *Engine) Decide(ctx context.Context, name string, cost int64, spend bool
 		return Verdict{}, fmt.Errorf("cupo: the cost is %d; it must be from 1 to 2^50", cost)
 	}
 	if len(c.direct.limits) == 0 {
-		return Verdict{}, errors.New("cupo: no limit applies without HTTP: each belongs to a route or counts only some statuses")
+		return Verdict{}, ErrNeedsHTTP
 	}
 	x := exchanges.Get().(*Exchange)
 	x.start(c)

@@ -54,7 +54,17 @@ func extend(charges *[]store.Charge) *store.Charge {
 }
 
 // Admit decides whether r may reach the API, and charges its limits.
-func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) {
+func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) { e.admit(ctx, r, x, 0, true) }
+
+// Check is Admit at the given cost, or at the route's if that is zero. Unless
+// spend is set it only looks, and x holds the reply that r would get with
+// nothing charged.
+func (e *Engine) Check(ctx context.Context, r *Request, x *Exchange, cost int64, spend bool) Verdict {
+	e.admit(ctx, r, x, cost, spend)
+	return x.verdict(spend)
+}
+
+func (e *Engine) admit(ctx context.Context, r *Request, x *Exchange, cost int64, spend bool) {
 	c := e.contract.Load()
 	x.start(c)
 	if e.config.Timed != nil && x.uses%timedEvery == 0 {
@@ -66,6 +76,9 @@ func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) {
 	if len(c.routes) > 0 {
 		who.match = c.router.Match(r.Method, r.Host, r.Path)
 		selected = c.selectFor(who.match)
+	}
+	if cost != 0 {
+		selected.cost = cost
 	}
 	twin := 0
 	if x.origin = c.allowedOrigin(r); x.origin != "" && isPreflight(r) {
@@ -86,6 +99,9 @@ func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) {
 		charge := extend(list)
 		l.prepare(charge, id, quota, selected.cost)
 		charge.Limit += twin
+		if !spend {
+			charge.Mode = store.Adjust
+		}
 	}
 	x.keyless = who.hasKey && who.key == caller.ID{}
 
@@ -93,9 +109,11 @@ func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) {
 		x.fail(ambiguousReply(who.ambiguous))
 	} else if id, blocked := c.blocks(&who, selected.limits); blocked && !selected.exempt {
 		x.fail(&blockedReply)
-		e.config.tell(Event{Kind: Blocked, Caller: id})
+		if spend {
+			e.config.tell(Event{Kind: Blocked, Caller: id})
+		}
 	} else if err := x.decide(ctx); err != nil {
-		if slices.ContainsFunc(x.charges, func(c store.Charge) bool { return c.Mode == store.Enforce }) {
+		if slices.ContainsFunc(x.charges, func(c store.Charge) bool { return !x.limitOf(&c).Shadow }) {
 			x.fail(&unavailableReply)
 		}
 		x.charges = x.charges[:0] // shadow limits never refuse, and go uncounted
