@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cupo/cupo/internal/decide"
+	"github.com/cupo/cupo/internal/server"
+)
+
+func decideCommand() *cobra.Command {
+	var f enforceFlags
+	cmd := &cobra.Command{
+		Use:   "decide POLICY",
+		Short: "Enforce a policy for nginx, Traefik, Caddy or any program that asks",
+		Long: `Decide tells the proxy that you already run whether POLICY admits each request.
+
+  /auth           for Traefik's forwardAuth and Caddy's forward_auth
+  /nginx          for nginx's auth_request
+  POST /v1/check  JSON, for programs in any language
+
+It answers only loopback and --trusted-proxies. It never sees the API's answer,
+so a policy that depends on that needs cupo serve. Stores, reloads and --admin
+are as for serve. The source's examples/ has a configuration for each proxy.`,
+		Example: `  cupo decide policy.yaml
+  cupo decide policy.yaml --listen :8080 --trusted-proxies 10.0.0.0/8 --store redis://127.0.0.1:6379`,
+		Args: exactArgs("POLICY"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			f.trustedProxies = append(f.trustedProxies, "127.0.0.0/8", "::1")
+			return f.run(cmd, args[0], decide.Accept, func(ctx context.Context, e *enforcer) error {
+				config := server.Config{Logger: e.logger}
+				e.announce(config.URL(e.listener.Addr()))
+				defer e.logger.Info("stopped")
+				return server.Serve(ctx, e.listener, decide.New(e.engine, e.network, e.logger), config)
+			})
+		},
+	}
+	cmd.Flags().SortFlags = false
+	f.register(cmd.Flags())
+	return cmd
+}
