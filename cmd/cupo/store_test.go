@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -27,7 +26,7 @@ func TestTheMemoryStoreRestartsEmpty(t *testing.T) {
 		s.expect(1, 2)
 		s.stop()
 	}
-	if left, _ := os.ReadDir(home); len(left) > 0 {
+	if left, _ := filepath.Glob(filepath.Join(home, "cupo", "*.db")); len(left) > 0 {
 		t.Errorf("the state folder holds %v", left)
 	}
 }

@@ -86,6 +86,7 @@ func (e *enforcer) storeStats(refusesWithoutRedis bool) admin.StoreStats {
 		stats.Callers, stats.Evictions, stats.Errors, stats.Down = s.Callers, s.Evictions, s.Errors, s.Failing
 	case *redisstore.Store:
 		s := store.Stats()
+		stats.Callers, stats.Evictions = s.Callers, s.Evictions
 		stats.Errors, stats.Fallbacks, stats.Down, stats.Refusing = s.Errors, s.Fallbacks, s.Down, s.Down && refusesWithoutRedis
 	}
 	return stats

@@ -129,6 +129,8 @@ func Open(url string, options ...Option) (*Store, error) {
 
 // Stats describes a store's dealings with Redis.
 type Stats struct {
+	// Stats is of the counts that this node remembers.
+	memstore.Stats
 	// Calls counts script calls, each of which may carry many decisions, and
 	// Errors those that failed.
 	Calls, Errors int64
@@ -140,7 +142,7 @@ type Stats struct {
 
 // Stats returns the current figures.
 func (s *Store) Stats() Stats {
-	return Stats{s.calls.Load(), s.errors.Load(), s.fallbacks.Load(), s.outage.Load() != nil}
+	return Stats{s.local.Stats(), s.calls.Load(), s.errors.Load(), s.fallbacks.Load(), s.outage.Load() != nil}
 }
 
 // Sync implements [store.Store]. It fails during an outage, whose decisions Redis never learns.
