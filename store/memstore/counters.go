@@ -17,7 +17,7 @@ type shard struct {
 	latest int64
 	due    int64 // no row ends before this
 	lowest int64 // the lightest weight that the last full search for a victim found
-	_      [8]byte
+	index  int
 }
 
 func (sh *shard) table(l *layout) *table {
@@ -26,7 +26,7 @@ func (sh *shard) table(l *layout) *table {
 	}
 	t := &sh.tables[l.index]
 	if t.layout == nil {
-		t.layout = l
+		t.layout, t.shard = l, sh.index
 	}
 	return t
 }
@@ -48,6 +48,9 @@ type visit struct {
 // Decide implements [store.Counters]. It never fails.
 func (c *Counters) Decide(_ context.Context, charges []store.Charge) (int64, error) {
 	s := c.store
+	if now, ok := c.hurry(charges); ok {
+		return now, nil
+	}
 	visits, locks := c.visits(make([]visit, 0, 4), charges), make([]int, 0, 4)
 	for _, v := range visits {
 		locks = append(locks, s.shardIndex(v.hash))
@@ -70,9 +73,10 @@ func (c *Counters) Decide(_ context.Context, charges []store.Charge) (int64, err
 		states = c.load(v, charges[v.start:v.end], states)
 	}
 	store.Apply(c.limits, charges, states, at)
-	for _, v := range visits {
+	for i, v := range visits {
 		v.shard.latest = at
-		c.save(v, charges[v.start:v.end], states[v.start:v.end])
+		again := slices.ContainsFunc(visits[i+1:], func(w visit) bool { return c.sameRow(&charges[v.start], &charges[w.start]) })
+		c.save(v, charges[v.start:v.end], states[v.start:v.end], !again)
 	}
 
 	for _, i := range locks {
@@ -87,7 +91,7 @@ func (c *Counters) Restore(charges []store.Charge, states []store.State) {
 	for _, v := range c.visits(make([]visit, 0, 4), charges) {
 		v.shard.Lock()
 		v.shard.latest = max(v.shard.latest, c.store.clock.now())
-		c.save(v, charges[v.start:v.end], states[v.start:v.end])
+		c.save(v, charges[v.start:v.end], states[v.start:v.end], true)
 		v.shard.Unlock()
 	}
 }
@@ -114,6 +118,9 @@ func (c *Counters) sameRow(a, b *store.Charge) bool {
 func (c *Counters) load(v visit, charges []store.Charge, states []store.State) []store.State {
 	t := v.shard.table(c.columns[charges[0].Limit].layout)
 	slot, found := t.find(charges[0].Caller, v.hash)
+	if found {
+		t.row(slot).shut() // until it is saved
+	}
 	for i := range charges {
 		var state store.State
 		if found {
@@ -124,14 +131,16 @@ func (c *Counters) load(v visit, charges []store.Charge, states []store.State) [
 	return states
 }
 
-// save writes them back. A row exists only while it counts something.
-func (c *Counters) save(v visit, charges []store.Charge, states []store.State) {
+// save writes them back, and opens the row after its last visit. A row exists
+// only while it counts something.
+func (c *Counters) save(v visit, charges []store.Charge, states []store.State, last bool) {
 	id, l := charges[0].Caller, c.columns[charges[0].Limit].layout
 	t := v.shard.table(l)
 	slot, found := t.find(id, v.hash) // saving another row may have moved this one
 	var r row
 	if found {
 		r = t.row(slot)
+		r.shut()
 	} else {
 		r = append(make(row, 0, 16), int64(id.Hi), int64(id.Lo))
 		r = append(r, make(row, l.stride-idWords)...)
@@ -143,9 +152,15 @@ func (c *Counters) save(v visit, charges []store.Charge, states []store.State) {
 			changed = true
 		}
 	}
-	if changed {
-		c.store.note(t, r)
+	flags := r.flags()
+	if changed && c.store.mustList(l, flags) {
+		flags |= changedBit
+		c.store.journal.list(t, id)
 	}
+	if last {
+		flags |= l.open
+	}
+	r.setFlags(flags)
 	switch counts := l.end(r) > v.shard.latest; {
 	case found && !counts:
 		c.store.remove(t, slot)

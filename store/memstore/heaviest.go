@@ -21,10 +21,13 @@ func (c *Counters) Heaviest(limit, n int) (callers []store.Caller) {
 		sh.Lock()
 		t := sh.table(column.layout)
 		for slot := range t.slots {
-			if state := column.load(t.row(slot)); state.End > now {
+			if r := t.row(slot); r.end(column.offset) > now {
+				flags := r.shut()
+				state := column.load(r)
+				r.setFlags(flags)
 				// A bucket's Aux is its quota, which no other algorithm needs to say what is used.
 				if m := rule.At(state, max(now, sh.latest), state.Aux, 0); m.Used() > least {
-					top = append(top, entry{t.row(slot).id(), m.Used()})
+					top = append(top, entry{r.id(), m.Used()})
 				}
 			}
 		}

@@ -49,16 +49,21 @@ func (j *Journal) Read(part int, whole bool, visit func(Record)) {
 		for _, id := range t.changed {
 			if slot, found := t.find(id, j.store.seed.hash(id)); !found {
 				visit(j.record(t.layout, id, nil))
-			} else if r := t.row(slot); r[idWords]&changedBit != 0 {
-				if r[idWords] &^= changedBit; !whole {
-					visit(j.record(t.layout, id, r))
+			} else if r := t.row(slot); r.flags()&changedBit != 0 {
+				flags := r.shut()
+				record := j.record(t.layout, id, r)
+				if r.setFlags(flags &^ changedBit); !whole {
+					visit(record)
 				}
 			}
 		}
 		t.changed = nil
 		for slot := 0; whole && slot < t.slots && t.layout.durable; slot++ {
 			if r := t.row(slot); !r.vacant() {
-				visit(j.record(t.layout, r.id(), r))
+				flags := r.shut()
+				record := j.record(t.layout, r.id(), r)
+				r.setFlags(flags)
+				visit(record)
 			}
 		}
 	}
@@ -76,19 +81,13 @@ func (j *Journal) record(l *layout, id store.Caller, r row) Record {
 	return Record{l.index, l.limits, id, j.states}
 }
 
-// note lists a row that has been written, unless it is listed already.
-func (s *Store) note(t *table, r row) {
-	if s.journal != nil && r[idWords]&changedBit == 0 {
-		s.journal.list(t, r)
-	}
+// mustList reports whether a row with these flags has to be listed once it is written.
+func (s *Store) mustList(l *layout, flags int64) bool {
+	return s.journal != nil && flags&changedBit == 0 && l.durable
 }
 
-func (j *Journal) list(t *table, r row) {
-	if !t.layout.durable {
-		return
-	}
-	r[idWords] |= changedBit
-	if t.changed = append(t.changed, r.id()); len(t.changed) == 1 {
+func (j *Journal) list(t *table, id store.Caller) {
+	if t.changed = append(t.changed, id); len(t.changed) == 1 {
 		j.wake()
 	}
 }

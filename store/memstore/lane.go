@@ -1,41 +1,125 @@
 package memstore
 
 import (
+	"runtime"
+	"sync/atomic"
+
 	"github.com/cupo/cupo/internal/meter"
 	"github.com/cupo/cupo/store"
 )
 
-// A Lane is a short cut past Decide for the commonest decision: a caller that
-// is already in the table, with room in windows that are already open. There a
-// decision is only an addition.
+// The commonest decision is for a caller that is already in the table, with
+// room in windows that are already open. It is only an addition, and it takes
+// only its own row: a shard's lock would be a second cache line for the cores
+// to pass around.
+
+// take returns id's row and its first word, or nil if the shard's lock is needed.
+func (s *Store) take(l *layout, id store.Caller) (r row, word int64) {
+	hash := s.seed.hash(id)
+	t := l.slabs[s.shardIndex(hash)].Load()
+	if t == nil {
+		return nil, 0
+	}
+	slot, found := t.find(id, hash)
+	if !found {
+		return nil, 0
+	}
+	r = t.row(slot)
+	for tries := 0; ; tries++ {
+		word = atomic.LoadInt64(&r[idWords])
+		if word&openBit != 0 && atomic.CompareAndSwapInt64(&r[idWords], word, word^(openBit|takenBit)) {
+			break
+		}
+		if word&(openBit|takenBit) == 0 || tries == 64 {
+			return nil, 0
+		}
+		runtime.Gosched() // lets the other core make several decisions while it has the row's line
+	}
+	if r.id() != id { // it has just been moved
+		atomic.StoreInt64(&r[idWords], word)
+		return nil, 0
+	}
+	return r, word
+}
+
+// release gives back a row that take returned.
+func (s *Store) release(l *layout, r row, word int64, changed bool) {
+	if changed && s.journal != nil && word&changedBit == 0 {
+		s.releaseListed(l, r, word)
+	} else {
+		atomic.StoreInt64(&r[idWords], word)
+	}
+}
+
+func (s *Store) releaseListed(l *layout, r row, word int64) {
+	id := r.id()
+	atomic.StoreInt64(&r[idWords], word|changedBit)
+	sh := &s.shards[s.shardIndex(s.seed.hash(id))]
+	sh.Lock()
+	s.journal.list(sh.table(l), id)
+	sh.Unlock()
+}
+
+// hurry is Decide for the commonest decision. Unless ok, it has done nothing.
+func (c *Counters) hurry(charges []store.Charge) (now int64, ok bool) {
+	for i := range charges {
+		if charge := &charges[i]; charge.Mode != store.Enforce || !c.columns[charge.Limit].adds || !c.sameRow(charge, &charges[0]) {
+			return 0, false
+		}
+	}
+	if len(charges) == 0 {
+		return 0, false
+	}
+	s, l := c.store, c.columns[charges[0].Limit].layout
+	r, word := s.take(l, charges[0].Caller)
+	if r == nil {
+		return 0, false
+	}
+	now, ok = s.clock.now(), true
+	for i := range charges {
+		charge := &charges[i]
+		offset := c.columns[charge.Limit].offset
+		// The last request that fits has a RetryAt, which is not for here to work out.
+		ok = ok && now < r.end(offset) && r[offset+1]+2*charge.Cost <= charge.Quota
+	}
+	for i := 0; ok && i < len(charges); i++ {
+		charge := &charges[i]
+		offset := c.columns[charge.Limit].offset
+		r[offset+1] += charge.Cost
+		charge.Ticket = r.end(offset)
+		charge.Reading = store.Reading{Charged: true, Size: charge.Quota, Used: r[offset+1], Reset: charge.Ticket}
+	}
+	s.release(l, r, word, ok)
+	return now, ok
+}
+
+// A Lane makes that decision for requests that differ only in caller and cost,
+// with nothing to prepare and seldom a look at the clock.
 type Lane struct {
 	store  *Store
-	layout int
+	layout *layout
 	cells  []cell
 }
 
 type cell struct {
-	offset int
-	quota  int64
-	// reserve is how much must remain for the lane to decide.
-	reserve int64
+	offset         int
+	quota, ceiling int64
 }
 
-// Lane returns the lane for requests that make these charges, whatever their
-// caller and cost. It is nil unless they all enforce fixed or anchored limits
-// of one group. It takes the count of charges[i] no higher than ceilings[i].
+// Lane returns the lane for requests that make these charges. It is nil unless
+// they all enforce fixed or anchored limits of one group. It takes the count of
+// charges[i] no higher than ceilings[i].
 func (c *Counters) Lane(charges []store.Charge, ceilings []int64) *Lane {
 	if len(charges) == 0 {
 		return nil
 	}
-	l := c.columns[charges[0].Limit].layout
-	lane := &Lane{store: c.store, layout: l.index}
+	lane := &Lane{store: c.store, layout: c.columns[charges[0].Limit].layout}
 	for i, charge := range charges {
-		column, algorithm := c.columns[charge.Limit], c.limits[charge.Limit].Rule.Algorithm
-		if column.layout != l || charge.Mode != store.Enforce || algorithm > meter.Anchored {
+		column := c.columns[charge.Limit]
+		if column.layout != lane.layout || charge.Mode != store.Enforce || !column.adds {
 			return nil
 		}
-		lane.cells = append(lane.cells, cell{column.offset, charge.Quota, charge.Quota - ceilings[i]})
+		lane.cells = append(lane.cells, cell{column.offset, charge.Quota, ceilings[i]})
 	}
 	return lane
 }
@@ -44,33 +128,23 @@ func (c *Counters) Lane(charges []store.Charge, ceilings []int64) *Lane {
 // If ok is false it has done nothing, and Decide must be asked.
 func (l *Lane) Admit(id store.Caller, cost int64) (binding int, remaining, reset int64, ok bool) {
 	s := l.store
-	hash := s.seed.hash(id)
-	sh := &s.shards[s.shardIndex(hash)]
-	sh.Lock()
-	if l.layout >= len(sh.tables) {
-		sh.Unlock()
+	r, word := s.take(l.layout, id)
+	if r == nil {
 		return 0, 0, 0, false
 	}
-	t := &sh.tables[l.layout]
-	slot, found := t.find(id, hash)
-	if !found {
-		sh.Unlock()
-		return 0, 0, 0, false
-	}
-	r, firstEnd, spare := t.row(slot), int64(meter.Forever), int64(0)
+	firstEnd, spare := int64(meter.Forever), int64(0)
 	for i, c := range l.cells {
-		end, left := r.end(c.offset), c.quota-r[c.offset+1]-cost
-		if i == 0 || store.Tighter(left, end, remaining, reset) {
-			binding, remaining, reset = i, left, end
+		end, used := r.end(c.offset), r[c.offset+1]+cost
+		if i == 0 || store.Tighter(c.quota-used, end, remaining, reset) {
+			binding, remaining, reset = i, c.quota-used, end
 		}
-		firstEnd, spare = min(firstEnd, end), min(spare, left-c.reserve)
+		firstEnd, spare = min(firstEnd, end), min(spare, c.ceiling-used)
 	}
-	if ok = spare >= 0 && sh.latest < firstEnd && s.clock.before(firstEnd); ok {
+	if ok = spare >= 0 && s.clock.before(firstEnd); ok {
 		for _, c := range l.cells {
 			r[c.offset+1] += cost
 		}
-		s.note(t, r)
 	}
-	sh.Unlock()
+	s.release(l.layout, r, word, ok)
 	return binding, remaining, reset, ok
 }

@@ -60,7 +60,7 @@ func New(options ...Option) *Store {
 	shards := min(max(s.maxCallers/shardSize, 1), 1<<16)
 	s.shards = make([]shard, 1<<(bits.Len64(uint64(shards))-1))
 	for i := range s.shards {
-		s.shards[i].due = meter.Forever
+		s.shards[i].index, s.shards[i].due = i, meter.Forever
 	}
 	s.sweeper.due = meter.Forever
 	return s
@@ -95,7 +95,7 @@ func (s *Store) Bind(limits []store.Limit) store.Counters {
 	for _, limit := range limits {
 		if _, known := s.columns[limit.Key]; !known {
 			if fresh[limit.Group] == nil {
-				fresh[limit.Group] = &layout{index: len(s.layouts), stride: idWords}
+				fresh[limit.Group] = &layout{index: len(s.layouts), stride: idWords, slabs: make([]atomic.Pointer[slab], len(s.shards))}
 				s.layouts = append(s.layouts, fresh[limit.Group])
 			}
 			s.columns[limit.Key] = fresh[limit.Group].add(limit)

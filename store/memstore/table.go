@@ -3,6 +3,7 @@ package memstore
 import (
 	"math/bits"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cupo/cupo/internal/meter"
 	"github.com/cupo/cupo/store"
@@ -11,42 +12,49 @@ import (
 // A table holds one shard's rows of one layout, open-addressed with linear
 // probing. The zero table is empty.
 type table struct {
-	words  []int64
-	stride int
-	slots  int
+	slab
 	rows   int
 	room   int // rows that it holds before it must be rebuilt
 	layout *layout
+	shard  int
 	newest store.Caller
 	// changed lists the rows written or removed since the journal was last read.
 	changed []store.Caller
 }
 
-func (t *table) row(slot int) row { return t.words[slot*t.stride:][:t.stride] }
+// A slab is a table's slots. A rebuild makes a new one.
+type slab struct {
+	words         []int64
+	stride, slots int
+}
 
-func (t *table) home(hash uint64) int {
+func (t *slab) row(slot int) row { return t.words[slot*t.stride:][:t.stride] }
+
+func (t *slab) home(hash uint64) int {
 	slot, _ := bits.Mul64(hash, uint64(t.slots))
 	return int(slot)
 }
 
-func (t *table) next(slot int) int {
+func (t *slab) next(slot int) int {
 	if slot++; slot == t.slots {
 		return 0
 	}
 	return slot
 }
 
-// find returns id's slot, or else the vacant slot where it belongs.
-func (t *table) find(id store.Caller, hash uint64) (slot int, found bool) {
+// find returns id's slot, or else the vacant slot where it belongs. It needs
+// no lock, but without one it can be wrong.
+func (t *slab) find(id store.Caller, hash uint64) (slot int, found bool) {
 	if t.slots == 0 {
 		return 0, false
 	}
 	for slot = t.home(hash); ; slot = t.next(slot) {
-		r := row(t.words[slot*t.stride:][:idWords])
-		if r.id() == id {
+		words := t.words[slot*t.stride:][:idWords]
+		hi, lo := uint64(atomic.LoadInt64(&words[0])), uint64(atomic.LoadInt64(&words[1]))
+		if hi == id.Hi && lo == id.Lo {
 			return slot, true
 		}
-		if r.vacant() {
+		if hi|lo == 0 {
 			return slot, false
 		}
 	}
@@ -55,20 +63,21 @@ func (t *table) find(id store.Caller, hash uint64) (slot int, found bool) {
 // add copies in a row that is not there yet. The table must have room.
 func (t *table) add(r row, seed *seed) {
 	slot, _ := t.find(r.id(), seed.hash(r.id()))
-	copy(t.row(slot), r)
+	t.row(slot).become(r, r.shut())
 	t.rows++
 }
 
 // remove vacates a slot, and closes the gap so that no probe ends early.
 func (t *table) remove(gap int, seed *seed) {
 	behind := func(from, to int) int { return (to - from + t.slots) % t.slots }
+	t.row(gap).shut()
 	for slot := t.next(gap); !t.row(slot).vacant(); slot = t.next(slot) {
 		if home := t.home(seed.hash(t.row(slot).id())); behind(home, slot) >= behind(gap, slot) {
-			copy(t.row(gap), t.row(slot))
+			t.row(gap).become(t.row(slot), t.row(slot).shut())
 			gap = slot
 		}
 	}
-	clear(t.row(gap))
+	t.row(gap).become(append(make(row, 0, 16), make(row, t.stride)...), 0)
 	t.rows--
 }
 
@@ -85,22 +94,24 @@ func (t *table) survey(now int64) (live int, due int64) {
 
 // rebuild drops the rows that have ended, and makes room for at least the given number.
 func (t *table) rebuild(rows int, now int64, seed *seed) {
-	old := *t
-	*t = table{layout: old.layout, stride: old.layout.stride, newest: old.newest, changed: old.changed}
-	if rows == 0 {
-		return
+	old := t.slab
+	t.slab, t.rows, t.room = slab{stride: t.layout.stride}, 0, 0
+	if rows > 0 {
+		// Small tables are sparse, for speed. Large ones stay 70 to 86% full, for memory.
+		slots, fullest := 3*rows, 50
+		if rows > 256 {
+			slots, fullest = rows*100/70, 86
+		}
+		t.words = slices.Grow(t.words, slots*t.stride) // rounds up to what is really allocated
+		t.slots = cap(t.words) / t.stride
+		t.words, t.room = t.words[:t.slots*t.stride], t.slots*fullest/100
 	}
-	// Small tables are sparse, for speed. Large ones stay 70 to 86% full, for memory.
-	slots, fullest := 3*rows, 50
-	if rows > 256 {
-		slots, fullest = rows*100/70, 86
-	}
-	t.words = slices.Grow(t.words, slots*t.stride) // rounds up to what is really allocated
-	t.slots = cap(t.words) / t.stride
-	t.words, t.room = t.words[:t.slots*t.stride], t.slots*fullest/100
 	for slot := range old.slots {
-		if r := old.row(slot); old.layout.end(r) > now {
+		if r := old.row(slot); t.layout.end(r) > now {
 			t.add(r, seed)
+		} else {
+			r.shut()
 		}
 	}
+	t.layout.slabs[t.shard].Store(new(t.slab))
 }
