@@ -13,7 +13,7 @@ import (
 func TrimKey(text string) string {
 	const bearer = "bearer"
 	text = strings.TrimSpace(text)
-	if len(text) < len(bearer) || !strings.EqualFold(text[:len(bearer)], bearer) {
+	if len(text) < len(bearer) || text[0]|0x20 != bearer[0] || !strings.EqualFold(text[:len(bearer)], bearer) {
 		return text
 	}
 	rest := text[len(bearer):]

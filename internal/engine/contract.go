@@ -29,6 +29,8 @@ type contract struct {
 	headers        []wire.Header
 	refusal        refusal
 	direct         direct
+	// These are false where Settle, Finish and the search for alerts have nothing to do.
+	settles, hasSlots, alerts bool
 }
 
 // A selection is the limits that a request meets, in the policy's order, and its cost.
@@ -54,6 +56,9 @@ func compile(p *policy.Policy, config *Config) (*contract, error) {
 		routes := routesOf[l.Name]
 		c.limits, stored = append(c.limits, l), append(stored, l.stored(p.Name, routes))
 		c.requestHeaders = append(c.requestHeaders, l.requestHeaders()...)
+		c.settles = c.settles || len(p.Key.InvalidStatus)+len(l.CountStatus)+len(l.RefundStatus)+len(l.CostFrom) > 0
+		c.hasSlots = c.hasSlots || l.Algorithm == policy.Concurrent
+		c.alerts = c.alerts || config.Alerts && len(l.AlertAt) > 0
 		if len(routes) == 0 {
 			c.unrouted.limits = append(c.unrouted.limits, l)
 		}

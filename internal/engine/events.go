@@ -71,7 +71,7 @@ func (x *Exchange) ask(ctx context.Context, charges []store.Charge) (now int64, 
 	if config.Hook != nil {
 		x.tellOutcomes(charges)
 	}
-	if config.Alerts {
+	if x.contract.alerts {
 		x.tellCrossings(charges, now)
 	}
 	return now, nil

@@ -33,12 +33,13 @@ type Exchange struct {
 	inStore time.Duration
 
 	// Room for work, kept from one request to the next.
-	request Request
-	scratch []store.Charge
-	view    wire.View
-	text    []byte
-	ends    []int
-	fields  []Field
+	request  Request
+	scratch  []store.Charge
+	view     wire.View
+	text     []byte
+	cuts     []cut
+	numerals []numeral
+	fields   []Field
 }
 
 func (x *Exchange) start(c *contract) {
@@ -74,7 +75,7 @@ func (e *Engine) admit(ctx context.Context, r *Request, x *Exchange, cost int64,
 	x.uses++
 	who, selected := identity{engine: e, request: r}, c.unrouted
 	if len(c.routes) > 0 {
-		who.match = c.router.Match(r.Method, r.Host, r.Path)
+		who.match = c.router.Match(r.Method, r.Host, r.path())
 		selected = c.selectFor(who.match)
 	}
 	if cost != 0 {

@@ -15,13 +15,8 @@ func (e *Engine) Middleware(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		x := exchanges.Get().(*Exchange)
 		request := &x.request
-		*request = Request{
-			Method: r.Method, Host: r.Host, Path: r.URL.RawPath, Query: r.URL.RawQuery,
-			Header: CanonicalHeader(r.Header), remoteAddr: r.RemoteAddr,
-		}
-		if request.Path == "" {
-			request.Path = r.URL.EscapedPath()
-		}
+		request.Method, request.Host, request.Query = r.Method, r.Host, r.URL.RawQuery
+		request.Header, request.source = CanonicalHeader(r.Header), r
 		if e.config.Identify != nil {
 			request.key, request.plan = e.config.Identify(r)
 		}

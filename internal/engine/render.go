@@ -48,11 +48,9 @@ func (x *Exchange) Render(header Header) Reply {
 
 	// All the values are cut from one string: one allocation.
 	x.look()
-	x.text, x.ends = x.text[:0], x.ends[:0]
-	for _, h := range x.contract.headers {
-		if text, complete := h.Append(x.text, &x.view); complete && len(x.view.Standings) > 0 {
-			x.add(h.Name, text)
-		}
+	x.text, x.cuts = x.text[:0], x.cuts[:0]
+	if len(x.view.Standings) > 0 {
+		x.addHeaders()
 	}
 	var reply Reply
 	if refusal := &x.contract.refusal; x.refused {
@@ -64,17 +62,54 @@ func (x *Exchange) Render(header Header) Reply {
 		x.text = refusal.appendBody(x.text, x)
 	}
 	text, start := string(x.text), 0
-	for i, end := range x.ends {
-		x.fields[i].Value, start = text[start:end], end
+	for _, c := range x.cuts {
+		x.fields[c.field].Value, start = text[start:c.end], c.end
+		if c.last != nil {
+			c.last.text = x.fields[c.field].Value
+		}
 	}
 	x.addCORS(header)
 	reply.Fields, reply.Body = x.fields, text[start:]
 	return reply
 }
 
+// A cut is where a field's value ends in the text.
+type cut struct {
+	field, end int
+	last       *numeral
+}
+
+// A numeral is a number as it was last written. A quota or a window's end is
+// mostly the same as in the exchange's previous reply.
+type numeral struct {
+	number int64
+	text   string
+}
+
+func (x *Exchange) addHeaders() {
+	headers := x.contract.headers
+	if len(x.numerals) < len(headers) {
+		x.numerals = make([]numeral, len(headers))
+	}
+	for i := range headers {
+		h, last := &headers[i], &x.numerals[i]
+		if n, ok := h.Number(&x.view); !ok {
+			if text, complete := h.Append(x.text, &x.view); complete {
+				x.add(h.Name, text)
+			}
+		} else if n == last.number && last.text != "" {
+			x.fields = append(x.fields, Field{h.Name, last.text})
+		} else {
+			x.add(h.Name, strconv.AppendInt(x.text, n, 10))
+			last.number, x.cuts[len(x.cuts)-1].last = n, last
+		}
+	}
+}
+
 // add records a field whose value has been appended to x.text.
 func (x *Exchange) add(name string, text []byte) {
-	x.text, x.ends, x.fields = text, append(x.ends, len(text)), append(x.fields, Field{Name: name})
+	x.text, x.cuts = text, append(x.cuts, cut{field: len(x.fields), end: len(text)})
+	x.fields = append(x.fields, Field{Name: name})
 }
 
 // look works out what the caller may see.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"net/http"
 	"net/netip"
 	"strings"
 
@@ -40,8 +41,19 @@ type Request struct {
 	Peer   netip.Addr
 	Header Header
 
-	remoteAddr string // stands for Peer, and is parsed only if a limit needs it
-	key, plan  string // from Config.Identify
+	source    *http.Request // stands for Path and Peer, which are worked out only if a limit needs them
+	key, plan string        // from Config.Identify
+}
+
+func (r *Request) path() string {
+	switch {
+	case r.source == nil:
+		return r.Path
+	case r.source.URL.RawPath != "":
+		return r.source.URL.RawPath
+	default:
+		return r.source.URL.EscapedPath()
+	}
 }
 
 // An identity works out who sent a request, as far as its limits ask.
@@ -134,8 +146,8 @@ func (w *identity) clientAddress() netip.Addr {
 		return w.address
 	}
 	e, peer := w.engine, w.request.Peer.Unmap().WithZone("")
-	if !peer.IsValid() {
-		peer, _ = caller.ParseAddr(w.request.remoteAddr)
+	if source := w.request.source; source != nil {
+		peer, _ = caller.ParseAddr(source.RemoteAddr)
 	}
 	network := &e.config.Network
 	forwarded := values(w.request.Header, network.HeaderName())

@@ -15,6 +15,9 @@ import (
 // Without it they stand as they were admitted. If the store fails they stand
 // too, since the answer is already made.
 func (x *Exchange) Settle(ctx context.Context, status int, header Header) {
+	if !x.contract.settles {
+		return
+	}
 	x.badKey = x.contract.policy.Key.InvalidStatus.Has(status)
 	x.scratch = x.scratch[:0]
 	for i := range x.charges {
@@ -86,6 +89,9 @@ func (x *Exchange) holdsSlot(c *store.Charge) bool {
 // Finish releases the request's concurrent slots. It must follow every Admit,
 // however the response ended, and does nothing the second time.
 func (x *Exchange) Finish(ctx context.Context) {
+	if !x.contract.hasSlots {
+		return
+	}
 	x.scratch = x.scratch[:0]
 	for i := range x.charges {
 		if c := &x.charges[i]; x.holdsSlot(c) {

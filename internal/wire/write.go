@@ -24,8 +24,11 @@ type View struct {
 }
 
 func (v *View) find(name string) *Standing {
+	if name == "" && v.Binding < len(v.Standings) {
+		return &v.Standings[v.Binding]
+	}
 	for i := range v.Standings {
-		if s := &v.Standings[i]; name == "" && i == v.Binding || name == s.Name {
+		if s := &v.Standings[i]; name == s.Name {
 			return s
 		}
 	}
@@ -77,11 +80,29 @@ type Header struct {
 	Name string
 	// Append writes the value. Unless it is complete, the header is left out.
 	Append func(dst []byte, v *View) (_ []byte, complete bool)
+	// number is the template's only part, if that is a number that seldom changes.
+	number Part
+}
+
+// Number returns the header's value, if that is only a number that seldom changes.
+func (h *Header) Number(v *View) (n int64, ok bool) {
+	if h.number.Field == 0 {
+		return 0, false
+	}
+	s := v.find(h.number.Limit)
+	if s == nil {
+		return 0, false
+	}
+	return s.number(h.number.Field, v), true
 }
 
 // Templated returns the header whose value is t.
 func Templated(name string, t Template) Header {
-	return Header{textproto.CanonicalMIMEHeaderKey(name), t.Append}
+	h := Header{Name: textproto.CanonicalMIMEHeaderKey(name), Append: t.Append}
+	if len(t) == 1 && t[0].Text == "" && t[0].Field < FieldName && t[0].Field != FieldRemaining {
+		h.number = t[0]
+	}
+	return h
 }
 
 // Preset returns the headers of "ietf", "ietf-06" or "x-ratelimit".
@@ -95,7 +116,7 @@ func Preset(name string) []Header {
 	}
 	switch name {
 	case "ietf":
-		return []Header{{"Ratelimit", list(appendState)}, {"Ratelimit-Policy", list(appendPolicy)}}
+		return []Header{{Name: "Ratelimit", Append: list(appendState)}, {Name: "Ratelimit-Policy", Append: list(appendPolicy)}}
 	case "ietf-06":
 		return trio("RateLimit-", FieldReset)
 	case "x-ratelimit":
