@@ -6,95 +6,156 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// These tables are the file's whole vocabulary. They only read: what makes a
-// value right or wrong is in the checker, which policies written in Go share.
+// These tables are the file's whole vocabulary, for the reader and the schema.
+// What makes a value right or wrong is in the checker, which policies written
+// in Go share.
 
 var policyFields = fields[Policy]{
-	"name":         func(p *Policy, v value) { p.Name = v.text() },
-	"key":          func(p *Policy, v value) { p.Key = keyFields.read(v) },
-	"limits":       func(p *Policy, v value) { p.Limits = v.limits() },
-	"routes":       func(p *Policy, v value) { p.Routes = listOf(v, routeFields.read) },
-	"plans":        func(p *Policy, v value) { p.Plans = mapOf(v, value.quotas) },
-	"callers":      func(p *Policy, v value) { p.Callers = mapOf(v, callerFields.read) },
-	"headers":      func(p *Policy, v value) { p.Headers = v.headers() },
-	"reject":       func(p *Policy, v value) { p.Reject = rejectFields.read(v) },
-	"cors_origins": func(p *Policy, v value) { p.CORSOrigins = v.texts() },
-	"alerts":       func(p *Policy, v value) { p.Alerts = alertsFields.read(v) },
-	"client":       func(p *Policy, v value) { p.Client = clientFields.read(v) },
-	"docs":         func(p *Policy, v value) { p.Docs = docsFields.read(v) },
+	"name": {func(p *Policy, v value) { p.Name = v.text() }, aText,
+		"The namespace of the counters. Default: the file's name, without its extension."},
+	"key": {func(p *Policy, v value) { p.Key = keyFields.read(v) }, keyFields.form().oneOf("header", "query", "cookie"),
+		"Where a request carries its API key. Without it, callers are counted by address."},
+	"limits": {func(p *Policy, v value) { p.Limits = v.limits() }, limitsForm(),
+		"The allowances, by name."},
+	"routes": {func(p *Policy, v value) { p.Routes = listOf(v, routeFields.read) }, aList(routeFields.form()).with("maxItems", maxRoutes),
+		"Which requests meet which limits. The first match wins, and a limit that no route names applies to all."},
+	"plans": {func(p *Policy, v value) { p.Plans = mapOf(v, value.quotas) }, aMap(aMap(aQuota)),
+		"Other quotas, by the plan's name and then the limit's."},
+	"callers": {func(p *Policy, v value) { p.Callers = mapOf(v, callerFields.read) }, aMap(callerFields.form().orNull()).with("propertyNames", aCallerID),
+		"The terms of one caller: an address, a CIDR, or sha256: and the hash of its key."},
+	"headers": {func(p *Policy, v value) { p.Headers = v.headers() }, headersForm(),
+		"The rate-limit headers: presets, or header names and their templates. Default: [ietf, x-ratelimit]."},
+	"reject": {func(p *Policy, v value) { p.Reject = rejectFields.read(v) }, rejectFields.form().orNull(),
+		"The refusal. Default: 429 with Retry-After and an RFC 9457 problem."},
+	"cors_origins": {func(p *Policy, v value) { p.CORSOrigins = v.texts() }, aList(anOrigin),
+		"The origins whose scripts may read a refusal, or * for all."},
+	"alerts": {func(p *Policy, v value) { p.Alerts = alertsFields.read(v) }, alertsFields.form("url"),
+		"The webhook that is told when a caller reaches a limit's alert_at."},
+	"client": {func(p *Policy, v value) { p.Client = clientFields.read(v) }, clientFields.form().orNull(),
+		"How the API wants to be called. Servers ignore it."},
+	"docs": {func(p *Policy, v value) { p.Docs = docsFields.read(v) }, docsFields.form().orNull(),
+		"Text for the page that cupo docs writes."},
 }
 
 var keyFields = fields[Key]{
-	"header":         func(k *Key, v value) { k.Header = v.text() },
-	"query":          func(k *Key, v value) { k.Query = v.text() },
-	"cookie":         func(k *Key, v value) { k.Cookie = v.text() },
-	"invalid_status": func(k *Key, v value) { k.InvalidStatus = listOf(v, value.status) },
+	"header": {func(k *Key, v value) { k.Header = v.text() }, aToken,
+		"The header that holds the key, such as Authorization."},
+	"query": {func(k *Key, v value) { k.Query = v.text() }, aText,
+		"The query parameter that holds the key."},
+	"cookie": {func(k *Key, v value) { k.Cookie = v.text() }, aToken,
+		"The cookie that holds the key."},
+	"invalid_status": {func(k *Key, v value) { k.InvalidStatus = listOf(v, value.status) }, aList(aStatus),
+		"The API's answers that mean a bad key, such as 401. Their charge is given back."},
 }
 
 var limitFields = fields[Limit]{
-	"quota":          func(l *Limit, v value) { l.Quota = v.integer() },
-	"window":         func(l *Limit, v value) { l.Window = v.window() },
-	"algorithm":      func(l *Limit, v value) { l.Algorithm = v.algorithm() },
-	"timezone":       func(l *Limit, v value) { l.Timezone = v.timezone() },
-	"burst":          func(l *Limit, v value) { l.Burst = v.integer() },
-	"per":            func(l *Limit, v value) { l.Per = listOf(v, textAs[Per]) },
-	"count_rejected": func(l *Limit, v value) { l.CountRejected = v.boolean() },
-	"count_status":   func(l *Limit, v value) { l.CountStatus = listOf(v, value.status) },
-	"refund_status":  func(l *Limit, v value) { l.RefundStatus = listOf(v, value.status) },
-	"blocks":         func(l *Limit, v value) { l.BlocksCounted = v.choice("value", "all", "counted") == 1 },
-	"cost_from":      func(l *Limit, v value) { l.CostFrom = v.text() },
-	"shadow":         func(l *Limit, v value) { l.Shadow = v.boolean() },
-	"alert_at":       func(l *Limit, v value) { l.AlertAt = listOf(v, value.fraction) },
-	"description":    func(l *Limit, v value) { l.Description = v.prose() },
+	"quota": {func(l *Limit, v value) { l.Quota = v.integer() }, aQuota,
+		"The allowance per window. 0 refuses everything."},
+	"window": {func(l *Limit, v value) { l.Window = v.window() }, aWindow,
+		"The period, such as 10s, 1m or 1h30m. For fixed, 1d, 1w and 1mo follow the calendar."},
+	"algorithm": {func(l *Limit, v value) { l.Algorithm = v.algorithm() }, aChoice(algorithmNames()),
+		"How to count: fixed (by the clock; the default), anchored (from the first request), sliding, bucket, or concurrent (in flight)."},
+	"timezone": {func(l *Limit, v value) { l.Timezone = v.timezone() }, aZone,
+		"The IANA zone of a fixed window of 1d, 1w or 1mo. Default: UTC."},
+	"burst": {func(l *Limit, v value) { l.Burst = v.integer() }, aCount,
+		"The size of a bucket. Default: the caller's quota."},
+	"per": {func(l *Limit, v value) { l.Per = listOf(v, textAs[Per]) }, aFilledList(aPer),
+		"Who shares a counter. A list counts each combination apart. Default: key if the policy has one, else ip."},
+	"count_rejected": {func(l *Limit, v value) { l.CountRejected = v.boolean() }, aBoolean,
+		"Charge refused requests too."},
+	"count_status": {func(l *Limit, v value) { l.CountStatus = listOf(v, value.status) }, aFilledList(aStatus),
+		"The only answers that count, such as 401 or 5xx."},
+	"refund_status": {func(l *Limit, v value) { l.RefundStatus = listOf(v, value.status) }, aList(aStatus),
+		"The answers that do not count, such as 5xx."},
+	"blocks": {func(l *Limit, v value) { l.BlocksCounted = v.choice("value", blocksNames...) == 1 }, aChoice(blocksNames),
+		"What a spent count_status limit refuses: all requests (the default), or only counted answers."},
+	"cost_from": {func(l *Limit, v value) { l.CostFrom = v.text() }, aToken,
+		"A response header that holds the real cost, such as tokens or rows."},
+	"shadow": {func(l *Limit, v value) { l.Shadow = v.boolean() }, aBoolean,
+		"Count and report, but never refuse, and show the caller nothing."},
+	"alert_at": {func(l *Limit, v value) { l.AlertAt = listOf(v, value.fraction) }, aList(aFraction),
+		"The parts of a caller's quota whose use raises an alert, such as 80% or 0.8."},
+	"description": {func(l *Limit, v value) { l.Description = v.prose() }, aProse,
+		"What the limit is for, on the page that cupo docs writes."},
 }
 
+var blocksNames = []string{"all", "counted"}
+
 var routeFields = fields[Route]{
-	"methods": func(r *Route, v value) { r.Methods = listOf(v, value.method) },
-	"paths":   func(r *Route, v value) { r.Paths = v.texts() },
-	"hosts":   func(r *Route, v value) { r.Hosts = v.texts() },
-	"limits":  func(r *Route, v value) { r.Limits = v.texts() },
-	"cost":    func(r *Route, v value) { r.Cost = v.integer() },
-	"exempt":  func(r *Route, v value) { r.Exempt = v.boolean() },
+	"methods": {func(r *Route, v value) { r.Methods = listOf(v, value.method) }, aFilledList(aMethod),
+		"The methods to match. GET covers HEAD. Default: any."},
+	"paths": {func(r *Route, v value) { r.Paths = v.texts() }, aFilledList(aPath),
+		"The paths to match. {id} is one segment, and {rest...} is the remainder. Default: any."},
+	"hosts": {func(r *Route, v value) { r.Hosts = v.texts() }, aFilledList(aHost),
+		"The hosts to match, without a port. *.example.com covers subdomains. Default: any."},
+	"limits": {func(r *Route, v value) { r.Limits = v.texts() }, aList(aName),
+		"The limits that these requests meet, besides those that no route names."},
+	"cost": {func(r *Route, v value) { r.Cost = v.integer() }, aCount,
+		"What one request spends. Default: 1."},
+	"exempt": {func(r *Route, v value) { r.Exempt = v.boolean() }, aBoolean,
+		"These requests meet no limit."},
 }
 
 var callerFields = fields[Caller]{
-	"plan":   func(c *Caller, v value) { c.Plan = v.text() },
-	"quotas": func(c *Caller, v value) { c.Quotas = v.quotas() },
-	"exempt": func(c *Caller, v value) { c.Exempt = v.boolean() },
+	"plan": {func(c *Caller, v value) { c.Plan = v.text() }, aText,
+		"The name of a plan."},
+	"quotas": {func(c *Caller, v value) { c.Quotas = v.quotas() }, aMap(aQuota),
+		"Limit names and quotas, for this caller alone."},
+	"exempt": {func(c *Caller, v value) { c.Exempt = v.boolean() }, aBoolean,
+		"The caller is not limited."},
 }
 
 var rejectFields = fields[Reject]{
-	"status":       func(r *Reject, v value) { r.Status = v.smallInteger() },
-	"retry_after":  func(r *Reject, v value) { r.OmitRetryAfter = !v.boolean() },
-	"content_type": func(r *Reject, v value) { r.ContentType = v.text() },
-	"body":         func(r *Reject, v value) { r.Body = v.text() },
+	"status": {func(r *Reject, v value) { r.Status = v.smallInteger() }, anErrorStatus,
+		"The refusal's status. Default: 429."},
+	"retry_after": {func(r *Reject, v value) { r.OmitRetryAfter = !v.boolean() }, aBoolean,
+		"Whether to send Retry-After. Default: true."},
+	"content_type": {func(r *Reject, v value) { r.ContentType = v.text() }, aMediaType,
+		"The body's media type. Default: plain text if body is set."},
+	"body": {func(r *Reject, v value) { r.Body = v.text() }, aText,
+		"A template, such as: Try again in ${retry_after} seconds."},
 }
 
 var alertsFields = fields[Alerts]{
-	"url":        func(a *Alerts, v value) { a.URL = v.text() },
-	"secret_env": func(a *Alerts, v value) { a.SecretEnv = v.text() },
+	"url": {func(a *Alerts, v value) { a.URL = v.text() }, aURL,
+		"The URL to which each alert is posted."},
+	"secret_env": {func(a *Alerts, v value) { a.SecretEnv = v.text() }, aVariable,
+		"The environment variable that holds the signing secret. Default: CUPO_ALERT_SECRET."},
 }
 
 var clientFields = fields[Client]{
-	"share":        func(c *Client, v value) { c.Share = v.decimal() },
-	"spread":       func(c *Client, v value) { c.Spread = v.boolean() },
-	"concurrency":  func(c *Client, v value) { c.Concurrency = v.smallInteger() },
-	"jitter":       func(c *Client, v value) { c.Jitter = new(v.duration()) },
-	"attempts":     func(c *Client, v value) { c.Attempts = v.smallInteger() },
-	"max_wait":     func(c *Client, v value) { c.MaxWait = new(v.duration()) },
-	"never_repeat": func(c *Client, v value) { c.NeverRepeat = v.texts() },
-	"cache":        func(c *Client, v value) { c.Cache = listOf(v, cacheFields.read) },
+	"share": {func(c *Client, v value) { c.Share = v.decimal() }, aShare,
+		"The part of each quota to use, above 0 and up to 1. Default: 1."},
+	"spread": {func(c *Client, v value) { c.Spread = v.boolean() }, aBoolean,
+		"Space requests evenly over the shortest window."},
+	"concurrency": {func(c *Client, v value) { c.Concurrency = v.smallInteger() }, aSmallCount,
+		"The most requests in flight. Default: no cap."},
+	"jitter": {func(c *Client, v value) { c.Jitter = new(v.duration()) }, aPause,
+		"The most that is added at random to a wait after a refusal. Default: a tenth of the wait, at most 10s."},
+	"attempts": {func(c *Client, v value) { c.Attempts = v.smallInteger() }, aSmallCount,
+		"The most sends of one request. Default: 3."},
+	"max_wait": {func(c *Client, v value) { c.MaxWait = new(v.duration()) }, aPause,
+		"The longest pause accepted. Default: 5m."},
+	"never_repeat": {func(c *Client, v value) { c.NeverRepeat = v.texts() }, aList(aPath),
+		"The paths that are never repeated after an unknown outcome."},
+	"cache": {func(c *Client, v value) { c.Cache = listOf(v, cacheFields.read) }, aList(cacheFields.form("paths", "ttl")),
+		"The paths whose successful GETs may be reused, and for how long."},
 }
 
 var cacheFields = fields[Cache]{
-	"paths": func(c *Cache, v value) { c.Paths = v.texts() },
-	"ttl":   func(c *Cache, v value) { c.TTL = v.duration() },
+	"paths": {func(c *Cache, v value) { c.Paths = v.texts() }, aFilledList(aPath),
+		"The paths whose answers are reused."},
+	"ttl": {func(c *Cache, v value) { c.TTL = v.duration() }, aLength,
+		"How long an answer is reused."},
 }
 
 var docsFields = fields[Docs]{
-	"title":   func(d *Docs, v value) { d.Title = v.prose() },
-	"contact": func(d *Docs, v value) { d.Contact = v.prose() },
-	"advice":  func(d *Docs, v value) { d.Advice = listOf(v, value.prose) },
+	"title": {func(d *Docs, v value) { d.Title = v.prose() }, aProse,
+		"The page's title."},
+	"contact": {func(d *Docs, v value) { d.Contact = v.prose() }, aProse,
+		"Where to ask for a higher quota."},
+	"advice": {func(d *Docs, v value) { d.Advice = listOf(v, value.prose) }, aList(aProse),
+		"Further advice for the API's consumers."},
 }
 
 func (v value) prose() Text {

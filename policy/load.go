@@ -104,6 +104,10 @@ func (r *report) failSyntax(err error, data []byte) {
 		r.add(root, at, fault.Message+"; save the file as UTF-8 text")
 		return
 	}
+	if bytes.HasPrefix(data, []byte("```")) {
+		r.add(root, position{1, 1}, "the policy is inside a Markdown code fence; remove the ``` lines")
+		return
+	}
 	message := "not valid YAML: " + fault.Message
 	if fault.ContextMsg != "" {
 		message += fmt.Sprintf(" (%s at line %d)", fault.ContextMsg, fault.ContextMark.Line)

@@ -116,6 +116,7 @@ func TestOtherSpellingsReadTheSame(t *testing.T) {
 		if got, err := Parse("conf/api.v2.yaml", []byte(text)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %+v, %v", name, got, err)
 		}
+		wantValid(t, text)
 	}
 }
 
@@ -143,6 +144,8 @@ func TestDoubtfulFilesNameTheCause(t *testing.T) {
 		clean + strings.Repeat("n", 257) + ": 1":          "7:1: a name is at most 256 bytes",
 		"":                                                "1:1: the file is empty",
 		"# nothing yet\n":                                 "1:1: the file is empty",
+		"```yaml\n" + clean + "```\n":                     "1:1: the policy is inside a Markdown code fence",
+		clean + "key: {header: Authorization.}":           "7:15: key.header: ends in a period",
 		"[limits]":                                        "1:1: must be a mapping",
 		"limits: &a {<<: *a}":                             "nested more than 32 deep",
 		strings.Repeat("[", 40) + strings.Repeat("]", 40): "1:34: nested more than 32 deep",
@@ -208,16 +211,14 @@ func TestReferenceNamesEveryField(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range slices.Concat(namesIn(policyFields), namesIn(keyFields), namesIn(limitFields), namesIn(routeFields),
-		namesIn(callerFields), namesIn(rejectFields), namesIn(clientFields), namesIn(cacheFields)) {
+		namesIn(callerFields), namesIn(rejectFields), namesIn(clientFields), namesIn(cacheFields), namesIn(alertsFields), namesIn(docsFields)) {
 		if !strings.Contains(string(page), "`"+name+"`") {
 			t.Errorf("docs/policy.md lacks %s", name)
 		}
 	}
 	for _, block := range strings.Split(string(page), "```yaml\n")[1:] {
 		example, _, _ := strings.Cut(block, "```")
-		if _, err := Parse("example.yaml", []byte(example)); err != nil {
-			t.Errorf("an example in docs/policy.md:\n%s%v", example, err)
-		}
+		wantValid(t, example)
 	}
 }
 
@@ -230,6 +231,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(data)
 	}
 	f.Add([]byte("limits: {a: &a {quota: 1, window: 1m}, b: {<<: [*a]}}\nroutes: [{hosts: ['::1'], paths: ['/{a...}']}, {}]"))
+	f.Add([]byte("limits: {a: {quota: 1, window: 1m, alert_at: 80%, description: {es: b}}}\ndocs: {title: a, advice: [b, {en: c}]}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		p, err := Parse("p.yaml", data)
 		if err == nil {

@@ -109,11 +109,14 @@ func (v value) choice(kind string, names ...string) int {
 }
 
 func (v value) algorithm() Algorithm {
-	var names []string
+	return Algorithm(v.choice("algorithm", algorithmNames()...))
+}
+
+func algorithmNames() (names []string) {
 	for a := Fixed; a <= Concurrent; a++ {
 		names = append(names, a.String())
 	}
-	return Algorithm(v.choice("algorithm", names...))
+	return names
 }
 
 func (v value) status() int {

@@ -53,6 +53,8 @@ func (c *checker) checkKey(at field) {
 			c.failName(at.child(source.kind), "the key is in one place, and key.%s is set too", first)
 		case source.kind != "query" && !isToken(source.name):
 			c.fail(at.child(source.kind), "must be only the name of a %s, without spaces or a value", source.kind)
+		case strings.HasSuffix(source.name, "."): // legal, but no request would be found to have a key
+			c.fail(at.child(source.kind), "ends in a period; write only the name")
 		}
 		first = source.kind
 	}

@@ -10,9 +10,14 @@ import (
 // maxRefill keeps the instant at which a bucket is full within the meter's range.
 const maxRefill = 100 * 365.25 * 24 * time.Hour
 
+// maxLimits bounds the work of one request, which may meet every limit.
+const maxLimits = 2000
+
 func (c *checker) checkLimits(list field) {
 	if len(c.policy.Limits) == 0 {
 		c.failName(list, "a policy needs at least one limit")
+	} else if len(c.policy.Limits) > maxLimits {
+		c.failName(list, "a policy has at most %d limits; to give callers their own quotas, use plans or callers", maxLimits)
 	}
 	for i := range c.policy.Limits {
 		l := &c.policy.Limits[i]

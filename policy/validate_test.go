@@ -18,9 +18,7 @@ func wantFault(t *testing.T, marked, message string) {
 	t.Helper()
 	text, column := strings.Replace(marked, "^", "", 1), strings.Index(marked, "^")+1
 	if column == 0 {
-		if _, err := Parse("p.yaml", []byte(text)); err != nil {
-			t.Errorf("%s: %v", text, err)
-		}
+		wantValid(t, text)
 	} else if faults := faultsOf(t, text); len(faults) != 1 || faults[0].Column != column || !strings.Contains(faults[0].Message, message) {
 		t.Errorf("%s:\n got %v\nwant column %d: %s", marked, faults, column, message)
 	}
@@ -233,5 +231,19 @@ func TestValidateInGo(t *testing.T) {
 		if faults, _ := errors.AsType[Errors](p.Validate()); len(faults) != 1 || !strings.HasPrefix(faults.Error(), want) {
 			t.Errorf("got %v, want %s", faults, want)
 		}
+	}
+}
+
+func TestLimitsAreBounded(t *testing.T) {
+	p := new(Policy)
+	for i := range maxLimits {
+		p.Limits = append(p.Limits, Limit{Name: fmt.Sprint("l", i), Window: Every(time.Minute)})
+	}
+	if err := p.Validate(); err != nil {
+		t.Fatal(err)
+	}
+	p.Limits = append(p.Limits, PerDay(1))
+	if err := p.Validate(); err == nil || !strings.Contains(err.Error(), "at most 2000 limits") {
+		t.Errorf("got %v", err)
 	}
 }

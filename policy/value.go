@@ -183,15 +183,19 @@ func (v value) kind() string {
 }
 
 // A fields table says how each field of a mapping is read into a T.
-type fields[T any] map[string]func(*T, value)
+type fields[T any] map[string]struct {
+	read        func(*T, value)
+	form        form // what read and the checker accept, for the schema
+	description string
+}
 
 func (table fields[T]) read(v value) (t T) {
 	entries := v.entries()
 	for _, e := range entries {
-		if table[e.name] == nil {
+		if table[e.name].read == nil {
 			// Text such as quota:60, with no space, is one name in a { } mapping.
 			typed, _, joined := strings.Cut(e.name, ":")
-			if joined && table[typed] != nil {
+			if joined && table[typed].read != nil {
 				v.failPart(e.key, fmt.Sprintf("%s: needs a space before its value", typed))
 				continue
 			}
@@ -203,7 +207,7 @@ func (table fields[T]) read(v value) (t T) {
 				continue
 			}
 		}
-		table[e.name](&t, v.member(e))
+		table[e.name].read(&t, v.member(e))
 	}
 	return t
 }

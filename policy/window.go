@@ -45,7 +45,7 @@ func ParseWindow(text string) (Window, error) {
 // parseSpan is ParseWindow, but allows a length of zero.
 func parseSpan(text string) (Window, error) {
 	rest := strings.TrimSpace(text)
-	if i := unitIndex(rest); i >= 0 && len(rest) > 2 && !strings.HasSuffix(rest, "s") {
+	if i := unitIndex(rest); i >= 0 && standsAlone(strings.ToLower(rest)) {
 		rest = "1" + rest // "minute"
 	}
 	var total time.Duration
@@ -72,6 +72,9 @@ func parseSpan(text string) (Window, error) {
 	}
 	return Every(total), nil
 }
+
+// standsAlone reports whether a unit's name needs no number, as "minute" does not.
+func standsAlone(name string) bool { return len(name) > 2 && !strings.HasSuffix(name, "s") }
 
 func unitIndex(name string) int {
 	name = strings.ToLower(name)

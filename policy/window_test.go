@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -63,6 +64,25 @@ func TestWindowStringReadsBack(t *testing.T) {
 		w := Every(unit * time.Duration(rapid.Int64Range(1, int64(MaxWindow/unit)).Draw(t, "count")))
 		if got, err := ParseWindow(w.String()); got != w || err != nil {
 			t.Fatalf("%s reads back as %#v, %v", w, got, err)
+		}
+	})
+}
+
+func FuzzParseWindow(f *testing.F) {
+	for _, text := range []string{"500ms", "1h 30m", " Minute", "1 month", "1M", "0s", "1w2d3h4min5sec6ms", "3660d1ms", "PT1M"} {
+		f.Add(text)
+	}
+	syntax := regexp.MustCompile(aWindow["pattern"].(string))
+	f.Fuzz(func(t *testing.T, text string) {
+		w, err := ParseWindow(text)
+		if err != nil {
+			return
+		}
+		if again, err := ParseWindow(w.String()); again != w || err != nil || w.Duration() <= 0 || w.Duration() > MaxWindow {
+			t.Errorf("%q is %s, which reads back as %#v, %v", text, w, again, err)
+		}
+		if !syntax.MatchString(strings.TrimSpace(text)) { // Go's \s knows fewer spaces than an editor's
+			t.Errorf("the schema refuses %q", text)
 		}
 	})
 }

@@ -20,6 +20,7 @@ func Policy(w io.Writer, p *policy.Policy) error {
 	for i := range p.Limits {
 		fmt.Fprintln(table, limitRow(p, &p.Limits[i]))
 	}
+	writeRoutes(table, p)
 	return table.Flush()
 }
 

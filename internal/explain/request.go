@@ -71,12 +71,3 @@ func Request(w io.Writer, p *policy.Policy, target Target) error {
 	}
 	return table.Flush()
 }
-
-func route(r *policy.Route) string {
-	list := func(items []string, all string) string { return cmp.Or(strings.Join(items, ", "), all) }
-	text := list(r.Methods, "any method") + " on " + list(r.Paths, "any path")
-	if len(r.Hosts) > 0 {
-		text += " at " + strings.Join(r.Hosts, ", ")
-	}
-	return text
-}

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cupo/cupo/internal/starter"
+)
+
+func initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init [FILE]",
+		Short: "Write a commented starter policy",
+		Long: `Init writes a starter policy to FILE, or to policy.yaml. Beside it goes
+policy.schema.json, with which editors complete and check the policy.
+It overwrites neither. If FILE is -, it only prints the policy.`,
+		Example: `  cupo init
+  cupo init shop.yaml
+  cupo init -`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path := "policy.yaml"
+			if len(args) > 0 {
+				path = args[0]
+			}
+			switch {
+			case path == "-":
+				_, err := cmd.OutOrStdout().Write(starter.Policy)
+				cmd.PrintErrln("For editors, save the schema beside the policy: cupo schema >", starter.SchemaName)
+				return err
+			case strings.EqualFold(filepath.Ext(path), ".json"):
+				return usageErrorf("the starter is YAML, since JSON has no comments; name a .yaml file")
+			}
+			return writeStarter(cmd, path)
+		},
+	}
+}
+
+func writeStarter(cmd *cobra.Command, path string) error {
+	if err := starter.Write(path); err != nil {
+		return err
+	}
+	written := path
+	if schema, err := starter.WriteSchema(path); err != nil {
+		cmd.PrintErrln(err) // the policy works without it
+	} else {
+		written += ", with " + schema + " for editors"
+	}
+	if strings.ContainsAny(path, " '&;()") {
+		path = `"` + path + `"`
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), `Wrote %s. Edit the limits, then run:
+
+  cupo check %s
+  cupo serve %[2]s --upstream http://127.0.0.1:3000
+`, written, path)
+	return err
+}

@@ -1,0 +1,76 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/cupo/cupo/policy"
+)
+
+// These keep the summary of a generated policy readable, and cheap for the
+// dashboard to poll.
+const (
+	maxRoutes        = 100
+	maxLimitsWidth   = 60
+	maxRequestsWidth = 200
+)
+
+// writeRoutes lists the routes, each with all the limits that its requests meet.
+func writeRoutes(table io.Writer, p *policy.Policy) {
+	if len(p.Routes) == 0 {
+		return
+	}
+	general := generalLimits(p)
+	row := func(label any, r *policy.Route, requests string) {
+		cost, limits := "-", "exempt"
+		if !r.Exempt {
+			cost, limits = fmt.Sprint(max(r.Cost, 1)), list(slices.Concat(r.Limits, general), "none")
+		}
+		fmt.Fprintf(table, "%v\t%s\t%s\t%s\n", label, cost, clip(limits, maxLimitsWidth), clip(requests, maxRequestsWidth))
+	}
+	fmt.Fprintln(table, "\nROUTE\tCOST\tLIMITS\tREQUESTS")
+	for i := range min(len(p.Routes), maxRoutes) {
+		row(i+1, &p.Routes[i], route(&p.Routes[i]))
+	}
+	if len(p.Routes) > maxRoutes {
+		fmt.Fprintf(table, "\nThese are the first %d of %d routes. To find a request's, run cupo check with --explain.\n", maxRoutes, len(p.Routes))
+	} else if last := p.Routes[len(p.Routes)-1]; len(last.Methods)+len(last.Paths)+len(last.Hosts) > 0 {
+		row("other", new(policy.Route), "any other request")
+	}
+}
+
+// generalLimits returns the limits that no route names, which all requests meet.
+func generalLimits(p *policy.Policy) (names []string) {
+	named := map[string]bool{}
+	for _, r := range p.Routes {
+		for _, name := range r.Limits {
+			named[name] = true
+		}
+	}
+	for _, l := range p.Limits {
+		if !named[l.Name] {
+			names = append(names, l.Name)
+		}
+	}
+	return names
+}
+
+func route(r *policy.Route) string {
+	text := list(r.Methods, "any method") + " on " + list(r.Paths, "any path")
+	if len(r.Hosts) > 0 {
+		text += " at " + strings.Join(r.Hosts, ", ")
+	}
+	return text
+}
+
+func list(items []string, empty string) string { return cmp.Or(strings.Join(items, ", "), empty) }
+
+func clip(text string, width int) string {
+	if len(text) <= width {
+		return text
+	}
+	return strings.ToValidUTF8(text[:width], "") + "…"
+}

@@ -1,0 +1,52 @@
+package starter
+
+import (
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/cupo/cupo/policy"
+)
+
+func TestOptionalPartsAreValidAloneAndTogether(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "api.yaml")
+	if _, err := WriteSchema(path); err != nil {
+		t.Fatal(err)
+	}
+	first, body, _ := strings.Cut(string(Policy), "\n")
+	schema, err := jsonschema.NewCompiler().Compile(filepath.Join(filepath.Dir(path), strings.TrimPrefix(first, "# yaml-language-server: $schema=")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	load := func(text string) *policy.Policy {
+		var document any
+		p, err := policy.Parse(path, []byte(text))
+		if err == nil {
+			err = yaml.Load([]byte(text), &document)
+		}
+		if err == nil {
+			err = schema.Validate(document)
+		}
+		if err != nil {
+			t.Fatalf("%s\n%v", text, err)
+		}
+		return p
+	}
+	mark := regexp.MustCompile(`(?m)^( *)# `)
+	plain := load(body)
+	load(mark.ReplaceAllString(body, "$1"))
+	parts := regexp.MustCompile(`(?m)(^# .*\n)+|^ +# .*\n`).FindAllString(body, -1)
+	if len(parts) < 10 {
+		t.Fatalf("found only %q", parts)
+	}
+	for _, part := range parts {
+		if reflect.DeepEqual(plain, load(strings.Replace(body, part, mark.ReplaceAllString(part, "$1"), 1))) {
+			t.Errorf("uncommenting changes nothing:\n%s", part)
+		}
+	}
+}
