@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -33,8 +34,9 @@ func TestEveryLibraryEnforcesBothLimits(t *testing.T) {
 }
 
 func TestRowsRun(t *testing.T) {
+	slow := regexp.MustCompile(`1M |10M |100,000|flood`)
 	for _, r := range allRows() {
-		if strings.Contains(r.name, million.name) || strings.Contains(r.name, "10k keys, 1 core") {
+		if slow.MatchString(r.name) || strings.Contains(r.name, "10k keys, 1 core") {
 			continue // slow under the race detector, and the same code
 		}
 		if strings.HasPrefix(r.name, "Redis") {

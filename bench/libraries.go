@@ -70,6 +70,10 @@ func openCupoWith(limits []policy.Limit, options ...cupo.Option) (limiter, error
 	if err != nil {
 		return limiter{}, err
 	}
+	return limiterOf(lim), nil
+}
+
+func limiterOf(lim *cupo.Limiter) limiter {
 	return limiter{
 		allow: func(key string) bool {
 			d, err := lim.Allow(context.Background(), key)
@@ -77,7 +81,7 @@ func openCupoWith(limits []policy.Limit, options ...cupo.Option) (limiter, error
 		},
 		middleware: lim.Middleware,
 		close:      func() { lim.Close() },
-	}, nil
+	}
 }
 
 // stacked gives a peer several limits in the only way it has: a limiter for each.

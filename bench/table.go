@@ -41,19 +41,22 @@ func (r result) figure(s sample) string {
 // verdict returns the cells of the ratio and the goal.
 func (r result) verdict() []string {
 	own, peers := r.medians[0], r.medians[1:]
-	if len(peers) == 0 {
-		return []string{"", r.goal.text}
-	}
 	best := math.Inf(1)
 	for _, peer := range peers {
 		best = min(best, peer.cost)
 	}
-	ratio, outcome := best/own.cost, "missed"
+	ratio, shown, outcome := best/own.cost, fmt.Sprintf("%.2f×", best/own.cost), "missed"
+	if len(peers) == 0 {
+		shown = ""
+	}
 	if r.goal.met == nil {
-		return []string{fmt.Sprintf("%.2f×", ratio), ""}
+		return []string{shown, r.goal.text}
+	}
+	if len(peers) == 0 && strings.Contains(r.goal.text, "×") {
+		return []string{"", r.goal.text}
 	}
 	if r.goal.met(own, ratio) {
 		outcome = "met"
 	}
-	return []string{fmt.Sprintf("%.2f×", ratio), r.goal.text + ": " + outcome}
+	return []string{shown, r.goal.text + ": " + outcome}
 }
