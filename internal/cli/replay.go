@@ -1,55 +1,154 @@
 package cli
 
 import (
+	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 
+	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/cupo/cupo/internal/replay"
+	"github.com/cupo/cupo/internal/replay/accesslog"
+	"github.com/cupo/cupo/internal/replay/report"
 	"github.com/cupo/cupo/policy"
 )
 
-func replayCommand() *cobra.Command {
-	var options replay.Options
-	cmd := &cobra.Command{
-		Use:   "replay POLICY LOG",
-		Short: "Run a log through a policy, on the log's own clock",
-		Long: `Replay says what a policy would have done to past traffic. It starts from empty
-counters and decides the requests in time order.
+// A replayOutput is what the flags of replay ask for.
+type replayOutput struct {
+	each, json bool
+	html       string
+}
 
-LOG is JSON Lines, plain or gzip; - is standard input. A line is at most ` + strconv.Itoa(replay.MaxLineMiB) + ` MiB:
+func replayCommand() *cobra.Command {
+	var output replayOutput
+	cmd := &cobra.Command{
+		Use:   "replay POLICY LOG...",
+		Short: "Run logs through a policy, on the logs' own clock",
+		Long: `Replay says what a policy would have done to past traffic: what each limit
+refused, who was hit hardest, and which quota would have spared 99% of callers.
+It starts from empty counters and decides the requests in time order.
+
+A LOG is plain or gzip, and - is standard input. It may be nginx's or Apache's
+common or combined format, nginx's or Caddy's JSON, or JSON Lines like this:
 
   {"time":"2027-03-01T10:00:00.250Z","ip":"192.0.2.7","method":"GET","path":"/fields?page=2",
    "headers":{"Authorization":"k1"},"status":200,"response_headers":{}}
 
 Only time and ip are required. status is what the API answers if the request
-reaches it. For routes that name hosts, give a Host header or a whole URL as path.
-A log has no durations, so requests never overlap for a concurrent limit.
-Lines that cannot be read are skipped, and counted on standard error.`,
-		Example: `  cupo replay policy.yaml requests.jsonl.gz
+reaches it. Lines that cannot be read, or are over ` + strconv.Itoa(accesslog.MaxLineMiB) + ` MiB, are skipped and counted
+on standard error. Large logs are sorted in an encrypted temporary file.`,
+		Example: `  cupo replay policy.yaml /var/log/nginx/access.log*
+  cupo replay policy.yaml access.log.gz --html report.html
   cupo replay policy.yaml - --each < requests.jsonl`,
-		Args: exactArgs("POLICY", "LOG"),
+		Args: func(cmd *cobra.Command, args []string) error {
+			return exactArgs("POLICY", "LOG")(cmd, args[:min(len(args), 2)])
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// There is nothing to save, and a read of standard input cannot be cancelled.
 			signal.Reset(stopSignals...)
-			p, err := policy.Load(args[0])
-			if err != nil {
-				return err
-			}
-			log, err := openInput(cmd, args[1])
-			if err != nil {
-				return err
-			}
-			defer log.Close()
-			options.Output, options.Warnings = cmd.OutOrStdout(), cmd.ErrOrStderr()
-			return replay.Run(cmd.Context(), p, log, options)
+			return runReplay(cmd, args[0], args[1:], output)
 		},
 	}
-	cmd.Flags().BoolVar(&options.Each, "each", false, "print a JSON line for each request in place of the report")
+	cmd.Flags().BoolVar(&output.each, "each", false, "print a JSON line for each request in place of the report")
+	cmd.Flags().BoolVar(&output.json, "json", false, "print the report as JSON")
+	cmd.Flags().StringVar(&output.html, "html", "", "also write the report, with charts, to this `file`")
 	return cmd
+}
+
+func runReplay(cmd *cobra.Command, policyPath string, paths []string, output replayOutput) error {
+	if output.each && output.json {
+		return usageErrorf("--each and --json both write to standard output: choose one")
+	}
+	// "--html access.log*" would otherwise overwrite the first log.
+	if info, err := os.Stat(output.html); err == nil && info.Size() > 0 && !strings.HasPrefix(strings.ToLower(filepath.Ext(output.html)), ".htm") {
+		return usageErrorf("--html takes the file to write, and will not overwrite %s, which is not named .html", output.html)
+	}
+	p, err := policy.Load(policyPath)
+	if err != nil {
+		return err
+	}
+	size, err := measureLogs(paths)
+	if err != nil {
+		return err
+	}
+	var options replay.Options
+	if output.each {
+		options.Each = cmd.OutOrStdout()
+	}
+	progress := newReplayProgress(cmd.ErrOrStderr(), options.Each, size)
+	options.Progress = progress.decided
+	var logs []replay.Log
+	for _, path := range paths {
+		file, err := openInput(cmd, path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		logs = append(logs, replay.Log{Name: path, Reader: io.TeeReader(file, progress)})
+	}
+
+	r, err := replay.Run(cmd.Context(), p, logs, options)
+	_ = progress.bar.Finish()
+	if err != nil {
+		return err
+	}
+	err = output.write(cmd.OutOrStdout(), r)
+	for _, warning := range r.Warnings() {
+		fmt.Fprintln(cmd.ErrOrStderr(), warning)
+	}
+	return err
+}
+
+func (o replayOutput) write(w io.Writer, r *report.Report) (err error) {
+	if o.json {
+		err = r.WriteJSON(w)
+	} else if !o.each {
+		err = r.WriteText(w)
+	}
+	if err != nil || o.html == "" {
+		return err
+	}
+	var page bytes.Buffer
+	if err := r.WriteHTML(&page); err != nil {
+		return err
+	}
+	return os.WriteFile(o.html, page.Bytes(), 0o666)
+}
+
+// measureLogs returns the logs' total size, or -1 if one is a stream. It
+// refuses a log that would be counted twice.
+func measureLogs(paths []string) (size int64, err error) {
+	var seen []os.FileInfo
+	for _, path := range paths {
+		var info os.FileInfo
+		if path == "-" {
+			info, err = os.Stdin.Stat()
+		} else {
+			info, err = os.Stat(path)
+		}
+		same := func(other os.FileInfo) bool { return os.SameFile(info, other) }
+		switch {
+		case err != nil:
+			return 0, err
+		case slices.ContainsFunc(seen, same):
+			return 0, usageErrorf("%s is given twice", path)
+		case size < 0 || !info.Mode().IsRegular():
+			size = -1
+		default:
+			size += info.Size()
+		}
+		seen = append(seen, info)
+	}
+	return size, nil
 }
 
 // openInput opens a file, or standard input for "-".
@@ -58,4 +157,46 @@ func openInput(cmd *cobra.Command, path string) (io.ReadCloser, error) {
 		return io.NopCloser(cmd.InOrStdin()), nil
 	}
 	return os.Open(path)
+}
+
+// A replayProgress shows one bar for reading and then another for deciding.
+type replayProgress struct {
+	out io.Writer
+	bar *progressbar.ProgressBar
+}
+
+func newReplayProgress(stderr, each io.Writer, size int64) *replayProgress {
+	onTerminal := func(w io.Writer) bool {
+		file, ok := w.(*os.File)
+		return ok && term.IsTerminal(int(file.Fd()))
+	}
+	p := &replayProgress{out: io.Discard}
+	if onTerminal(stderr) && !onTerminal(each) {
+		p.out = stderr
+	}
+	p.start("Reading", size)
+	return p
+}
+
+func (p *replayProgress) start(stage string, total int64) {
+	if total == 0 { // the bar takes only a positive or an unknown total
+		total = -1
+	}
+	p.bar = progressbar.NewOptions64(total, progressbar.OptionSetDescription(stage), progressbar.OptionSetWriter(p.out),
+		progressbar.OptionSetVisibility(p.out != io.Discard), progressbar.OptionShowBytes(stage == "Reading"),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+}
+
+// Write counts bytes as read. A live log outgrows its bar, which is no failure.
+func (p *replayProgress) Write(read []byte) (int, error) {
+	_ = p.bar.Add(len(read))
+	return len(read), nil
+}
+
+func (p *replayProgress) decided(done, total int64) {
+	if done == 0 {
+		_ = p.bar.Finish()
+		p.start("Deciding", total)
+	}
+	_ = p.bar.Set64(done)
 }

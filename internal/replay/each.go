@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+
+	"github.com/cupo/cupo/internal/engine"
+	"github.com/cupo/cupo/internal/replay/accesslog"
 )
 
 // A printedLine is the format of --each.
@@ -22,18 +25,23 @@ func newLinePrinter(w io.Writer) linePrinter {
 	return linePrinter{encoder}
 }
 
-func (p linePrinter) print(r *result) error {
-	headers := make(map[string]string, len(r.reply.Fields))
-	for _, field := range r.reply.Fields {
+func (p linePrinter) print(e *accesslog.Entry, x *engine.Exchange, forwarded bool) error {
+	var response engine.Header
+	if forwarded {
+		response = &e.Response
+	}
+	reply := x.Render(response)
+	headers := make(map[string]string, len(reply.Fields))
+	for _, field := range reply.Fields {
 		if earlier, ok := headers[field.Name]; ok {
 			field.Value = earlier + ", " + field.Value
 		}
 		headers[field.Name] = field.Value
 	}
 	return p.encoder.Encode(printedLine{
-		Status:    cmp.Or(r.reply.Status, r.status),
-		Forwarded: r.forwarded,
+		Status:    cmp.Or(reply.Status, e.Status),
+		Forwarded: forwarded,
 		Headers:   headers,
-		Body:      r.reply.Body,
+		Body:      reply.Body,
 	})
 }

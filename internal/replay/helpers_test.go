@@ -87,11 +87,17 @@ func example(t *testing.T, name string, more ...string) *policy.Policy {
 	return parse(t, string(text)+"\n"+strings.Join(more, "\n"))
 }
 
+func only(log io.Reader) []replay.Log { return []replay.Log{{Name: "log", Reader: log}} }
+
 func run(t *testing.T, p *policy.Policy, log io.Reader) (replies []reply, warnings string) {
 	t.Helper()
-	var out, warned bytes.Buffer
-	if err := replay.Run(t.Context(), p, log, replay.Options{Each: true, Output: &out, Warnings: &warned}); err != nil {
-		t.Fatalf("%v\n%s", err, &warned)
+	var out bytes.Buffer
+	result, err := replay.Run(t.Context(), p, only(log), replay.Options{Each: &out})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, warning := range result.Warnings() {
+		warnings += warning + "\n"
 	}
 	for line := range bytes.Lines(out.Bytes()) {
 		var r reply
@@ -100,7 +106,7 @@ func run(t *testing.T, p *policy.Policy, log io.Reader) (replies []reply, warnin
 		}
 		replies = append(replies, r)
 	}
-	return replies, warned.String()
+	return replies, warnings
 }
 
 func play(t *testing.T, p *policy.Policy, calls ...[]call) []reply {

@@ -6,11 +6,16 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
 
 	"github.com/cupo/cupo/internal/replay"
+	"github.com/cupo/cupo/internal/replay/accesslog"
 )
 
 const (
@@ -62,18 +67,18 @@ func TestFormsOfALog(t *testing.T) {
 
 func TestUnreadableLinesAreNamedButNeverQuoted(t *testing.T) {
 	for line, cause := range map[string]string{
-		goodLine[:len(goodLine)-3]:                      "not a complete JSON object",
-		`["s3cret"]`:                                    "not a complete JSON object",
-		`{"ip":"192.0.2.1"}`:                            "time is missing",
-		`{"time":"2027-03-01T10:00:00Z"}`:               "ip is missing",
-		lineWith(`"time":"s3cret"`):                     "time is not RFC 3339, like 2027-03-01T10:00:00Z",
-		lineWith(`"time":"0001-01-01T00:00:00Z"`):       "time is not in the years 1970 to 2200",
-		lineWith(`"ip":"s3cret"`):                       "ip is not a client's address",
-		lineWith(`"status":"s3cret"`):                   "status has the wrong type",
-		lineWith(`"status":0`):                          "status is not from 100 to 599",
-		lineWith(`"path":"s3cret"`):                     "path neither starts with / nor is a URL",
-		lineWith(`"headers":{"s3cret":{}}`):             "a header must be a string, a number or a list of them",
-		strings.Repeat("s3cret", replay.MaxLineMiB<<19): "longer than 1 MiB",
+		goodLine[:len(goodLine)-3]:                         "not a complete JSON object",
+		`["s3cret"]`:                                       "neither JSON nor a whole line of the common or combined format",
+		`{"ip":"192.0.2.1"}`:                               "time is missing",
+		`{"time":"2027-03-01T10:00:00Z"}`:                  "ip is missing",
+		lineWith(`"time":"s3cret"`):                        "time is not RFC 3339, like 2027-03-01T10:00:00Z",
+		lineWith(`"time":"0001-01-01T00:00:00Z"`):          "time is not in the years 1970 to 2200",
+		lineWith(`"ip":"s3cret"`):                          "ip is not a client's address",
+		lineWith(`"status":"s3cret"`):                      "status has the wrong type",
+		lineWith(`"status":0`):                             "status is not from 100 to 599",
+		lineWith(`"path":"s3cret"`):                        "path neither starts with / nor is a URL",
+		lineWith(`"headers":{"s3cret":{}}`):                "a header must be a string, a number or a list of them",
+		strings.Repeat("s3cret", accesslog.MaxLineMiB<<19): "longer than 1 MiB",
 	} {
 		line = strings.TrimSpace(line)
 		for _, log := range []string{goodLine + "\n" + line + "\n" + goodLine, goodLine + "\n" + line} {
@@ -89,7 +94,7 @@ func TestUnreadableLinesAreNamedButNeverQuoted(t *testing.T) {
 }
 
 func TestOnlyTheFirstUnreadableLinesAreShown(t *testing.T) {
-	_, warnings := run(t, parse(t, tenAMinute), strings.NewReader(strings.Repeat("x\n", 100)+goodLine))
+	_, warnings := run(t, parse(t, tenAMinute), strings.NewReader(strings.Repeat("{\n", 100)+goodLine))
 	if !strings.HasPrefix(warnings, "100 lines could") || !strings.HasSuffix(warnings, "line 5: not a complete JSON object\n  and 95 more\n") {
 		t.Errorf("warned %q", warnings)
 	}
@@ -98,7 +103,7 @@ func TestOnlyTheFirstUnreadableLinesAreShown(t *testing.T) {
 func TestACutGzipFileIsReadUpToTheCut(t *testing.T) {
 	data, firstEnd := gzipped(t, goodLine, goodLine)
 	replies, warnings := run(t, parse(t, tenAMinute), bytes.NewReader(data[:firstEnd+1]))
-	if len(replies) != 1 || !strings.Contains(warnings, "line 2: the compressed log is cut short") {
+	if len(replies) != 1 || !strings.Contains(warnings, "log: the compressed log is cut short") {
 		t.Errorf("%d replies; warned %q", len(replies), warnings)
 	}
 }
@@ -107,11 +112,11 @@ func TestFailures(t *testing.T) {
 	damaged, _ := gzipped(t, goodLine)
 	damaged[len(damaged)-5]++
 	for want, log := range map[string]io.Reader{
-		"no readable request": strings.NewReader(`192.0.2.1 - - [01/Mar/2027:10:00:00 +0000] "GET / HTTP/1.1" 200 2`),
+		"no readable request": strings.NewReader("time,ip"),
 		"invalid checksum":    bytes.NewReader(damaged),
 		"disk on fire":        io.MultiReader(strings.NewReader(goodLine+"\n"), iotest.ErrReader(errors.New("disk on fire"))),
 	} {
-		err := replay.Run(t.Context(), parse(t, tenAMinute), log, replay.Options{Output: io.Discard, Warnings: io.Discard})
+		_, err := replay.Run(t.Context(), parse(t, tenAMinute), only(log), replay.Options{})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -121,7 +126,7 @@ func TestFailures(t *testing.T) {
 func TestCancelling(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	err := replay.Run(ctx, parse(t, tenAMinute), strings.NewReader(goodLine), replay.Options{Output: io.Discard, Warnings: io.Discard})
+	_, err := replay.Run(ctx, parse(t, tenAMinute), only(strings.NewReader(goodLine)), replay.Options{})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
@@ -159,29 +164,36 @@ func TestRequestsNeverOverlap(t *testing.T) {
 	wantStatuses(t, play(t, p, call{}.times(3)), "200×3")
 }
 
-func TestReport(t *testing.T) {
-	p := parse(t, `
-key: {header: Authorization}
-limits:
-  minute: {quota: 3, window: 1m}
-  day: {quota: 100, window: 1d}
-  trial: {quota: 1, window: 1m, per: ip, shadow: true}`)
-	log := logOf(t, call{key: "k"}.times(3), call{}.times(2), call{key: "k", ip: "192.0.2.2"}.times(1))
-	var out, warnings strings.Builder
-	if err := replay.Run(t.Context(), p, strings.NewReader(log), replay.Options{Output: &out, Warnings: &warnings}); err != nil {
-		t.Fatal(err)
+func TestRotatedLogsJoinUpInAnyOrder(t *testing.T) {
+	older := logOf(t, []call{{status: 201}, {at: 2 * sec, status: 203}})
+	newer := logOf(t, []call{{at: 2 * sec, status: 204}, {at: sec, status: 202}})
+	for _, reverse := range []bool{false, true} {
+		logs := []replay.Log{{Name: "access.log", Reader: strings.NewReader(newer)}, {Name: "access.log.1", Reader: strings.NewReader(older)}}
+		if reverse {
+			slices.Reverse(logs)
+		}
+		var out strings.Builder
+		if _, err := replay.Run(t.Context(), parse(t, tenAMinute), logs, replay.Options{Each: &out}); err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(regexp.MustCompile(`20\d`).FindAllString(out.String(), -1), " "); got != "201 202 203 204" {
+			t.Errorf("statuses are %s", got)
+		}
 	}
-	want := `6 requests: 5 admitted, 1 refused
+}
 
-LIMIT   REFUSED
-minute  1
-day     0
-trial   4 (shadow: let through)
-`
-	if out.String() != want {
-		t.Errorf("got\n%swant\n%s", &out, want)
-	}
-	if !strings.HasPrefix(warnings.String(), "2 lines lacked the policy's key") {
-		t.Errorf("warned %q", &warnings)
-	}
+func TestCORSHeadersReachTheEngine(t *testing.T) {
+	p := parse(t, `{limits: {minute: {quota: 1, window: 1m}}, cors_origins: ["https://app.example"]}`)
+	get := lineWith(`"headers":{"origin":"https://app.example"}`)
+	preflight := lineWith(`"method":"OPTIONS","headers":{"origin":"https://app.example","access-control-request-method":"GET"}`)
+	replies, _ := run(t, p, strings.NewReader(preflight+get+get))
+	wantStatuses(t, replies, "200×2 429")
+	wantHeader(t, replies[2:], "Access-Control-Allow-Origin", "https://app.example")
+}
+
+func TestReplaySendsNoAlerts(t *testing.T) {
+	webhook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("an alert was sent") }))
+	defer webhook.Close()
+	p := parse(t, `{limits: {minute: {quota: 1, window: 1m, alert_at: [100%]}}, alerts: {url: "`+webhook.URL+`"}}`)
+	wantStatuses(t, play(t, p, call{}.times(2)), "200 429")
 }
