@@ -102,3 +102,14 @@ func TestAnInterruptedRunReportsWhatItSaw(t *testing.T) {
 		})
 	}
 }
+
+func TestABadKeyWithTheRefusalsStatusIsNoFailure(t *testing.T) {
+	p := load(t, keyed+"limits: {m: {quota: 5, window: 1m}}\nreject: {status: 403}")
+	synctest.Test(t, func(t *testing.T) {
+		forbid := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "who?", http.StatusForbidden) })
+		report := check(t.Context(), t, p, connect(forbid), Options{})
+		if with(report, Failed) != nil || !strings.Contains(report.Stopped, "check the key") {
+			t.Error(text(report))
+		}
+	})
+}

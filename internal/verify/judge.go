@@ -122,7 +122,7 @@ func (r *run) headers() Finding {
 	if !slices.ContainsFunc(r.log, func(x *reply) bool { return len(x.numbers) > 0 }) {
 		return unchecked("the policy gives this request no headers with numbers")
 	}
-	return passed("present and well formed on all %d replies", len(r.log))
+	return passed("present and well formed on every reply")
 }
 
 // everyRefusal returns the first failure of check, or else its finding on the last refusal.

@@ -36,7 +36,7 @@ func (p *Progress) Show(doing string, wait time.Duration) {
 	}
 	p.Close()
 	p.spinner = progressbar.NewOptions(-1, progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(doing),
-		progressbar.OptionSpinnerType(14), progressbar.OptionClearOnFinish())
+		progressbar.OptionSpinnerType(14), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
 }
 
 // Close takes the spinner off the screen.

@@ -61,7 +61,7 @@ func TestARightServerNeverFails(t *testing.T) {
 					// Some runs cross midnight.
 					time.Sleep(24*time.Hour - 3*time.Minute + time.Duration(random.Int64N(int64(4*time.Minute))))
 					n := connect(enforce(t, p))
-					n.random, n.latency = random, []time.Duration{2, 30, 400}[seed%3]*time.Millisecond
+					n.random, n.latency = random, time.Duration([]int{2, 30, 400}[seed%3])*time.Millisecond
 					n.skew = time.Duration(random.IntN(5)-2) * 24 * time.Hour
 					if !slices.ContainsFunc(p.Limits, func(l policy.Limit) bool { return l.CountRejected && l.Algorithm != policy.Anchored }) {
 						spend(n.handler, int(seed/3*seed))

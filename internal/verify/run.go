@@ -206,6 +206,8 @@ func (r *run) classify(x *reply) error {
 	switch age := x.header.Get("Age"); {
 	case age != "" && age != "0":
 		return errors.New("was answered by a cache")
+	case x.status == r.format.status && x.status != http.StatusTooManyRequests && r.usual == 0 && !fits && len(x.numbers) == 0:
+		return fmt.Errorf("has the refusal's status and nothing else of it: check the key. The body is %s", r.target.quote(x.body))
 	case x.status == r.format.status && (fits || !fell || slices.ContainsFunc(r.limits, x.lacks)),
 		x.status >= 400 && x.status != r.usual && due && (x.status < 500 || fits):
 		x.refused = true

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/cupo/cupo/internal/verify"
+	"github.com/cupo/cupo/policy"
+)
+
+func verifyCommand() *cobra.Command {
+	var options verify.Options
+	var yes, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "verify POLICY URL",
+		Short: "Check a running API against a policy",
+		Long: `Verify checks that a running API, cupo or not, keeps to the limits that the policy
+gives URL: its headers, the quota, the refusal, Retry-After and how the window
+reopens. Each finding is passed, failed or not checked, with the evidence.
+
+It spends real quota, so it first says how many requests it may send, and asks.
+Use a key that nothing else is using. Ctrl-C prints the findings so far.
+It exits 1 on a failure, if nothing could be checked, or if the run was cut short.`,
+		Example: `  CUPO_KEY="Bearer $TOKEN" cupo verify policy.yaml https://api.example.com/fields
+  cupo verify policy.yaml https://api.example.com/fields --key - --yes --json < key.txt`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 2 { // it may be half of an unquoted "Bearer KEY"
+				return usageErrorf("too many arguments: want POLICY and URL")
+			}
+			return exactArgs("POLICY", "URL")(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if strings.Contains(args[0], "://") { // the error about the file would repeat the URL
+				return usageErrorf("POLICY is a file, and comes before URL")
+			}
+			p, err := policy.Load(args[0])
+			if err != nil {
+				return err
+			}
+			if options.Key == "-" {
+				if options.Key, err = readLine(cmd); err != nil || options.Key == "" {
+					return usageErrorf("--key -: standard input has no key")
+				}
+			}
+			progress := verify.NewProgress(cmd.ErrOrStderr(), isTerminal(cmd.ErrOrStderr()))
+			options.URL, options.Progress = args[1], progress.Show
+			plan, err := verify.NewPlan(p, options)
+			if err != nil {
+				return usageError{err}
+			}
+			if plan.Requests > 0 {
+				cmd.PrintErr(plan)
+				if err := confirm(cmd, yes); err != nil {
+					return err
+				}
+			}
+			report := plan.Run(cmd.Context())
+			progress.Close()
+			if asJSON {
+				return errors.Join(json.NewEncoder(cmd.OutOrStdout()).Encode(report), report.Err())
+			}
+			return errors.Join(report.WriteText(cmd.OutOrStdout()), report.Err())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Key, "key", "", "the API `KEY`, sent where the policy says; - reads it from standard input")
+	flags.StringArrayVar(&options.Headers, "header", nil, "another request header, as `'NAME: VALUE'`; may be repeated")
+	flags.StringVar(&options.Method, "method", "GET", "the requests' `METHOD`; every one that passes is executed")
+	flags.StringToInt64Var((*map[string]int64)(&options.Quotas), "quota", nil, "this caller's quota where the policy does not list it, as `LIMIT=N`")
+	flags.DurationVar(&options.MaxWindow, "max-window", verify.DefaultMaxWindow, "exhaust no window longer than this `DURATION`")
+	flags.IntVar(&options.MaxRequests, "max-requests", verify.DefaultMaxRequests, "send at most `N` requests")
+	flags.BoolVar(&yes, "yes", false, "do not ask before spending quota")
+	flags.BoolVar(&asJSON, "json", false, "print the findings as JSON")
+	typedOnly(flags, "yes", "method", "max-window")
+	return cmd
+}
+
+func confirm(cmd *cobra.Command, yes bool) error {
+	if yes {
+		return nil
+	}
+	if !isTerminal(cmd.InOrStdin()) {
+		return usageErrorf("there is no terminal to ask on, so nothing was sent: give --yes to go ahead")
+	}
+	cmd.PrintErr("Go ahead? [y/N] ")
+	if answer, _ := readLine(cmd); !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
+		return errors.New("nothing was sent")
+	}
+	return nil
+}
+
+// readLine reads a line of standard input, unless Ctrl-C comes first.
+func readLine(cmd *cobra.Command) (string, error) {
+	line := make(chan string, 1)
+	go func() {
+		text, _ := bufio.NewReader(io.LimitReader(cmd.InOrStdin(), 64<<10)).ReadString('\n')
+		line <- strings.TrimSpace(text)
+	}()
+	select {
+	case text := <-line:
+		return text, nil
+	case <-cmd.Context().Done():
+		return "", context.Cause(cmd.Context())
+	}
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
