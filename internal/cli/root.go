@@ -49,7 +49,7 @@ The exit status is 0 on success, 1 on a failure or finding, and 2 on wrong usage
 	}
 	root.PersistentFlags().Var(new(textLogs), logFormatFlag, "`FORMAT` of the logs on standard error: text or json")
 	root.AddCommand(initCommand(), schemaCommand())
-	root.AddCommand(serveCommand(), decideCommand(), paceCommand(), checkCommand(), verifyCommand(), replayCommand(), usageCommand(), overrideCommand(), resetCommand())
+	root.AddCommand(serveCommand(), decideCommand(), paceCommand(), checkCommand(), docsCommand(), verifyCommand(), replayCommand(), usageCommand(), overrideCommand(), resetCommand())
 	return root
 }
 

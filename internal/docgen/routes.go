@@ -1,0 +1,122 @@
+package docgen
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/cupo/cupo/policy"
+)
+
+// A route is one row of the table of endpoints.
+type route struct {
+	Methods, Paths, Hosts []string
+	// Limits has all that the route's requests meet, whether it names them or not.
+	Limits limits
+	// Cost is 0 if none of them takes a cost.
+	Cost int64
+}
+
+// routes ends with a row that matches every request.
+type routes []route
+
+// publicRoutes leaves out a route that changes nothing for callers, since it
+// would show where a shadow limit is.
+func publicRoutes(sources []policy.Route, public limits) routes {
+	rest := newRoute(policy.Route{}, public)
+	var rows routes
+	for _, source := range slices.Backward(sources) {
+		r := newRoute(source, public)
+		if r.Everything() {
+			rest = r
+		} else if !r.sameTerms(rest) || slices.ContainsFunc(rows, func(later route) bool { return !r.sameTerms(later) && r.overlaps(later) }) {
+			rows = append(rows, r)
+		}
+	}
+	slices.Reverse(rows)
+	return append(rows, rest)
+}
+
+func newRoute(source policy.Route, public limits) route {
+	r := route{Paths: source.Paths, Hosts: source.Hosts}
+	for _, method := range source.Methods {
+		r.Methods = append(r.Methods, strings.ToUpper(method))
+	}
+	if slices.Contains(r.Methods, http.MethodGet) && !slices.Contains(r.Methods, http.MethodHead) {
+		r.Methods = slices.Insert(r.Methods, slices.Index(r.Methods, http.MethodGet)+1, http.MethodHead)
+	}
+	r.Limits = public.where(func(l *limit) bool { return !source.Exempt && (l.General || slices.Contains(source.Limits, l.Name)) })
+	if len(r.Limits.Ordinary()) > 0 {
+		r.Cost = cmp.Or(source.Cost, 1)
+	}
+	return r
+}
+
+// Everything reports whether the route matches any request.
+func (r route) Everything() bool { return len(r.Methods)+len(r.Paths)+len(r.Hosts) == 0 }
+
+func (r route) sameTerms(other route) bool {
+	return r.Cost == other.Cost && slices.Equal(r.Limits, other.Limits)
+}
+
+// overlaps reports whether one request might match both routes.
+func (r route) overlaps(other route) bool {
+	return anyPair(r.Methods, other.Methods, strings.EqualFold) &&
+		anyPair(r.Hosts, other.Hosts, func(a, b string) bool { return strings.EqualFold(a, b) || strings.ContainsAny(a+b, "*:") }) &&
+		anyPair(r.Paths, other.Paths, pathsOverlap)
+}
+
+// anyPair takes an empty list to match everything, as routes do.
+func anyPair(as, bs []string, match func(a, b string) bool) bool {
+	return len(as) == 0 || len(bs) == 0 || slices.ContainsFunc(as, func(a string) bool {
+		return slices.ContainsFunc(bs, func(b string) bool { return match(a, b) })
+	})
+}
+
+func pathsOverlap(a, b string) bool {
+	for a != "" || b != "" {
+		var x, y string
+		x, a, _ = strings.Cut(strings.TrimLeft(a, "/"), "/")
+		y, b, _ = strings.Cut(strings.TrimLeft(b, "/"), "/")
+		switch {
+		case strings.HasSuffix(x, "...}") || strings.HasSuffix(y, "...}"):
+			return true
+		case (x == "") != (y == ""):
+			return false
+		case !strings.Contains(x+y, "{") && !strings.EqualFold(unescape(x), unescape(y)):
+			return false
+		}
+	}
+	return true
+}
+
+func unescape(segment string) string {
+	if decoded, err := url.PathUnescape(segment); err == nil {
+		return decoded
+	}
+	return segment
+}
+
+// Costly reports whether some route costs more than 1.
+func (rs routes) Costly() bool {
+	return slices.ContainsFunc(rs, func(r route) bool { return r.Cost > 1 })
+}
+
+// Stacked reports whether some request meets several limits.
+func (rs routes) Stacked() bool {
+	return slices.ContainsFunc(rs, func(r route) bool { return len(r.Limits) > 1 })
+}
+
+// Unlimited reports whether some request meets no limit.
+func (rs routes) Unlimited() bool {
+	return slices.ContainsFunc(rs, func(r route) bool { return len(r.Limits) == 0 })
+}
+
+// Spell reports whether some path or host holds text, so that the page explains its syntax.
+func (rs routes) Spell(text string) bool {
+	return slices.ContainsFunc(rs, func(r route) bool {
+		return strings.Contains(strings.Join(slices.Concat(r.Paths, r.Hosts), " "), text)
+	})
+}
