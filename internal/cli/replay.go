@@ -44,8 +44,8 @@ common or combined format, nginx's or Caddy's JSON, or JSON Lines like this:
    "headers":{"Authorization":"k1"},"status":200,"response_headers":{}}
 
 Only time and ip are required. status is what the API answers if the request
-reaches it. Lines that cannot be read, or are over ` + strconv.Itoa(accesslog.MaxLineMiB) + ` MiB, are skipped and counted
-on standard error. Large logs are sorted in an encrypted temporary file.`,
+reaches it. A line is at most ` + strconv.Itoa(accesslog.MaxLineMiB) + ` MiB. Lines that cannot be read are skipped, and
+counted on standard error. Large logs are sorted in an encrypted temporary file.`,
 		Example: `  cupo replay policy.yaml /var/log/nginx/access.log*
   cupo replay policy.yaml access.log.gz --html report.html
   cupo replay policy.yaml - --each < requests.jsonl`,

@@ -24,7 +24,10 @@ const (
 	gzipMagic     = "\x1f\x8b"
 )
 
-var errLongLine = fmt.Errorf("longer than %d MiB", MaxLineMiB)
+var (
+	errLongLine = fmt.Errorf("longer than %d MiB", MaxLineMiB)
+	errBareCR   = errors.New("has a carriage return inside: lines must end in LF or CRLF")
+)
 
 // Flaws says what was wrong with some logs.
 type Flaws struct {
@@ -91,6 +94,9 @@ func (r *Reader) Read(name string, log io.Reader, visit func(*Entry) error) erro
 }
 
 func (r *Reader) parse(line []byte) error {
+	if bytes.IndexByte(line, '\r') >= 0 { // or else many lines would pass for one with extra fields
+		return errBareCR
+	}
 	e := r.entry
 	e.Host = ""
 	e.Request.reset()

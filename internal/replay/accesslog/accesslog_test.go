@@ -29,6 +29,7 @@ var samples = map[string]string{
 	`192.0.2.1` + stamp + `"\x16\x03\x01 /" 400 0`:                                  "no request",
 	`192.0.2.1` + stamp + `"GET /?key=s3cret HT`:                                    errNotCommon.Error(),
 	`192.0.2.1` + stamp + `"GET / HTTP/1.1" 20`:                                     errNotCommon.Error(),
+	`192.0.2.1` + stamp + "\"GET /\" 200 5\r192.0.2.2":                              errBareCR.Error(),
 	`host.example` + stamp + `"GET / HTTP/1.1" 200 5`:                               errClient.Error(),
 	`192.0.2.1 - - [] "GET / HTTP/1.1" 200 5`:                                       errCommonTime.Error(),
 
@@ -36,7 +37,7 @@ var samples = map[string]string{
 	`{"msec":"1803895201.250","time_iso8601":"2027-03-01T10:00:01+00:00","request_time":1.125,"remote_addr":"::1","request_uri":"/a?b","http_authorization":"","sent_http_x_cost":"7"}`:   "10:00:00.125 ::1 GET /a?b 200 X-Cost=[7]",
 	`{"@timestamp":"2027-03-01T10:00:03Z","request_time":"2.9","client_ip":"192.0.2.1","request_method":"HEAD","host":"h","uri":"/a","args":"b=c","user_agent":"u"}`:                      "10:00:00 192.0.2.1 HEAD h/a?b=c 200 User-Agent=[u]",
 
-	`{"time":1803895200500,"ip":"192.0.2.1"}`:                              "10:00:00.5 192.0.2.1 GET /? 200",
+	`{"time":1803895200500,"ip":"192.0.2.1","status":200.0}`:               "10:00:00.5 192.0.2.1 GET /? 200",
 	`{"time":"2027-03-01T10:00:00Z","remote_addr":"::1","request":""}`:     "no request",
 	`{"time":"2027-03-01 10:00:00","ip":"192.0.2.1"}`:                      errTime.Error(),
 	`{"time":"2027-03-01T10:00:00Z","ip":"192.0.2.1","duration":25000000}`: errDuration.Error(),
@@ -48,15 +49,15 @@ var samples = map[string]string{
 }
 
 func describe(e *Entry) string {
-	text := fmt.Sprintf("%s %s %s %s%s?%s %d", time.Unix(0, e.Time).UTC().Format("15:04:05.999999999"), e.Client, e.Method, e.Host, e.Path, e.Query, e.Status)
+	text := fmt.Appendf(nil, "%s %s %s %s%s?%s %d", time.Unix(0, e.Time).UTC().Format("15:04:05.999999999"), e.Client, e.Method, e.Host, e.Path, e.Query, e.Status)
 	for _, h := range []Header{e.Request, e.Response} {
 		for _, name := range h.names {
 			if lines := h.Values(name); len(lines) > 0 {
-				text += fmt.Sprint(" ", name, "=", lines)
+				text = fmt.Append(text, " ", name, "=", lines)
 			}
 		}
 	}
-	return text
+	return string(text)
 }
 
 // read describes a log's entries, and checks that each survives packing.

@@ -135,7 +135,7 @@ func (p *jsonParser) setRequest() error {
 }
 
 func (p *jsonParser) setStatus() error {
-	status, err := strconv.Atoi(cmp.Or(p.text(statusField), "200"))
+	status, err := strconv.Atoi(strings.TrimSuffix(cmp.Or(p.text(statusField), "200"), ".0"))
 	if err != nil {
 		return errStatusType
 	}
