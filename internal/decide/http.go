@@ -1,43 +1,71 @@
 package decide
 
 import (
+	"context"
 	"io"
 	"net/http"
+	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/engine"
+	"github.com/cupo/cupo/internal/server"
 )
 
 var calls = sync.Pool{New: func() any { return new(Call) }}
 
-// ServeHTTP carries the endpoints over net/http. It ignores the call's own
-// query, to which Caddy's forward_auth adds the client's.
+func (c *Call) release() {
+	c.Header = nil // it holds the key
+	calls.Put(c)
+}
+
+// route ignores the call's own query, to which Caddy's forward_auth adds the client's.
+func (s *Service) route(ctx context.Context, c *Call, method, path string, body io.Reader) engine.Reply {
+	switch path {
+	case "/auth":
+		return s.Auth(ctx, c)
+	case "/nginx":
+		return s.Nginx(ctx, c)
+	case "/nginx/refusal":
+		return s.NginxRefusal(c)
+	case "/v1/check":
+		return s.Check(ctx, c, method, body)
+	case "/healthz": // for a proxy that chooses among nodes
+		return engine.Reply{Status: http.StatusOK}
+	default:
+		return problem(http.StatusNotFound, "The endpoints are /auth, /nginx and /v1/check.")
+	}
+}
+
+// ServeHTTP carries the endpoints over net/http.
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := calls.Get().(*Call)
+	defer c.release()
 	c.Peer, _ = caller.ParseAddr(r.RemoteAddr)
 	c.Header = engine.CanonicalHeader(r.Header)
-
-	var reply engine.Reply
-	switch r.URL.Path {
-	case "/auth":
-		reply = s.Auth(r.Context(), c)
-	case "/nginx":
-		reply = s.Nginx(r.Context(), c)
-	case "/nginx/refusal":
-		reply = s.NginxRefusal(c)
-	case "/v1/check":
-		reply = s.Check(r.Context(), c, r.Method, r.Body)
-	case "/healthz": // for a proxy that chooses among nodes
-		reply.Status = http.StatusOK
-	default:
-		reply = problem(http.StatusNotFound, "The endpoints are /auth, /nginx and /v1/check.")
-	}
+	reply := s.route(r.Context(), c, r.Method, r.URL.Path, r.Body)
 	for _, f := range reply.Fields {
 		w.Header()[f.Name] = []string{f.Value}
 	}
 	w.WriteHeader(reply.Status)
 	_, _ = io.WriteString(w, reply.Body) // nobody is left to tell
-	c.Header = nil                       // it holds the key
-	calls.Put(c)
+}
+
+// ServeFast carries them over the fast path.
+func (s *Service) ServeFast(r *server.Request) {
+	c := calls.Get().(*Call)
+	defer c.release()
+	c.Peer, c.Header = r.Peer(), &r.Header
+	path, _, _ := strings.Cut(r.Target, "?")
+	path, _ = url.PathUnescape(path) // an ordinary path is valid
+	reply := s.route(r.Context(), c, r.Method, path, r)
+	r.Discard()
+
+	header := &r.Header // the request is done with it
+	header.Reset()
+	for _, f := range reply.Fields {
+		header.Set(f.Name, f.Value)
+	}
+	r.Reply(reply.Status, header, reply.Body)
 }

@@ -37,7 +37,7 @@ func TestProxies(t *testing.T) {
 				t.Run("what nginx cannot carry", s.nginxLimits)
 			}
 
-			s.cupo.Close()
+			s.stopCupo()
 			before := s.executed.Load()
 			if s.send(t, "GET /").want(t, p.down); s.executed.Load() != before {
 				t.Error("the API ran a request while cupo was down")
@@ -49,7 +49,7 @@ func TestProxies(t *testing.T) {
 			s.await(t, func(r response) bool { return r.header.Get("RateLimit") != "" })
 			t.Run("by address", s.byAddress)
 			t.Run("forged details", s.forgedDetails)
-			s.cupo.Close()
+			s.stopCupo()
 			s.await(t, func(r response) bool { return r.status == 200 })
 			s.sendFrom(t, local, "POST /", "order").want(t, 200, "RateLimit: ").wantBody(t, "order")
 		})

@@ -4,6 +4,7 @@ package decide
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -14,10 +15,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/cupo/cupo/internal/server"
 )
 
 // A proxy is a real program, which runs on its files under examples/.
@@ -39,8 +43,8 @@ var (
 // A site is a proxy between its clients, cupo and an API.
 type site struct {
 	*rig
-	address string
-	cupo    *httptest.Server
+	address  string
+	stopCupo func()
 	// What cupo and the API have seen.
 	connections, bodies, executed atomic.Int64
 }
@@ -50,19 +54,6 @@ func (p proxy) start(t *testing.T, edits ...string) *site {
 	t.Helper()
 	need(t, p.program)
 	s := &site{rig: newRig(t, "limits: {warm-up: {quota: 1000000000, window: 1d}}"), address: freeAddress()}
-	s.cupo = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength != 0 {
-			s.bodies.Add(1)
-		}
-		s.ServeHTTP(w, r)
-	}))
-	s.cupo.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
-			s.connections.Add(1)
-		}
-	}
-	s.cupo.Start()
-	t.Cleanup(s.cupo.Close)
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.executed.Add(1)
 		serveAPI(w, r, p.program == "traefik")
@@ -73,7 +64,7 @@ func (p proxy) start(t *testing.T, edits ...string) *site {
 	places := strings.NewReplacer(
 		"127.0.0.1:8000", s.address, ":8000", strings.TrimPrefix(s.address, local),
 		"127.0.0.1:8001", spare, ":8001", strings.TrimPrefix(spare, local),
-		"127.0.0.1:8080", s.cupo.Listener.Addr().String(), "127.0.0.1:3000", api.Listener.Addr().String(),
+		"127.0.0.1:8080", s.startCupo(t), "127.0.0.1:3000", api.Listener.Addr().String(),
 		"/tmp/", dir+"/", "/var/www", dir)
 	files, _ := filepath.Glob("../../examples/" + p.program + "/*")
 	for _, file := range files {
@@ -85,6 +76,49 @@ func (p proxy) start(t *testing.T, edits ...string) *site {
 	p.run(t, dir)
 	s.await(t, func(r response) bool { return r.status == 200 })
 	return s
+}
+
+// startCupo serves as cupo decide does, and returns its address.
+func (s *site) startCupo(t *testing.T) string {
+	t.Helper()
+	ln, err := net.Listen("tcp", local+":0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { _ = server.Serve(ctx, countingListener{ln, &s.connections}, s, server.Config{}) })
+	s.stopCupo = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(s.stopCupo)
+	return ln.Addr().String()
+}
+
+func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		s.bodies.Add(1)
+	}
+	s.rig.ServeHTTP(w, r)
+}
+
+func (s *site) ServeFast(r *server.Request) {
+	if r.Length != 0 {
+		s.bodies.Add(1)
+	}
+	s.rig.ServeFast(r)
+}
+
+type countingListener struct {
+	net.Listener
+	accepted *atomic.Int64
+}
+
+func (l countingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	l.accepted.Add(1)
+	return conn, err
 }
 
 func (p proxy) run(t *testing.T, dir string) {

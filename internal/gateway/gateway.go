@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/engine"
+	"github.com/cupo/cupo/internal/http1"
 	"github.com/cupo/cupo/internal/server"
 )
 
@@ -46,10 +49,13 @@ type Config struct {
 // Serve runs a gateway on ln until ctx ends, then drains it.
 func Serve(ctx context.Context, ln net.Listener, c Config) error {
 	c.Server = c.Server.WithDefaults()
-	upstream := newTransport(cmp.Or(c.UpstreamTimeout, DefaultUpstreamTimeout), c.Server.StallTimeout)
+	c.UpstreamTimeout = cmp.Or(c.UpstreamTimeout, DefaultUpstreamTimeout)
+	upstream := newTransport(c.UpstreamTimeout, c.Server.StallTimeout)
 	defer upstream.closeIdle()
 
 	g := &gateway{Config: c, failures: server.NewErrorLog(c.Server.Logger, "upstream failed")}
+	g.pool = &pool{origin: c.Upstream, stall: c.Server.StallTimeout}
+	defer g.pool.sweep(0)
 	g.proxy = httputil.ReverseProxy{
 		Rewrite:        g.rewrite,
 		Transport:      upstream,
@@ -57,17 +63,23 @@ func Serve(ctx context.Context, ln net.Listener, c Config) error {
 		ErrorHandler:   g.fail,
 		ErrorLog:       g.failures.Std(),
 		FlushInterval:  flushInterval,
-		BufferPool:     new(bufferPool),
+		BufferPool:     &buffers,
 	}
 	g.limited = c.Engine.Middleware(http.HandlerFunc(g.forward))
-	return server.Serve(ctx, ln, g, c.Server)
+	var handler http.Handler = g
+	if !http1.IsOrdinaryHost(c.Upstream.Host + c.UpstreamHost) {
+		handler = http.HandlerFunc(g.ServeHTTP) // only net/http knows international names and zones
+	}
+	return server.Serve(ctx, ln, handler, c.Server)
 }
 
-// A gateway passes each request through ServeHTTP, limited and forward.
+// A gateway passes each request through ServeFast if it is ordinary, and else
+// through ServeHTTP, limited and forward.
 type gateway struct {
 	Config
 	limited  http.Handler
 	proxy    httputil.ReverseProxy
+	pool     *pool
 	failures *server.ErrorLog
 }
 
@@ -77,7 +89,8 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	x, r := startExchange(w, r)
-	g.dropForged(r)
+	from := g.senderOf(r)
+	maps.DeleteFunc(r.Header, func(name string, _ []string) bool { return from.forges(name) })
 	defer x.finish()
 	g.limited.ServeHTTP(x, r)
 }
@@ -112,13 +125,19 @@ func (g *gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
 		exchangeOf(r).abandon()
 	case clientsFault:
 		writeProblem(w, http.StatusBadRequest, "The request's body is malformed.")
-	case isTimeout(err):
-		g.failures.Report(err.Error())
-		writeProblem(w, http.StatusGatewayTimeout, "The API did not answer in time.")
 	default:
-		g.failures.Report(err.Error())
-		writeProblem(w, http.StatusBadGateway, "The API gave no answer.")
+		status, detail := g.blameAPI(err)
+		writeProblem(w, status, detail)
 	}
+}
+
+// blameAPI logs a failure of the API, and returns what the client is told.
+func (g *gateway) blameAPI(err error) (status int, detail string) {
+	g.failures.Report(err.Error())
+	if isTimeout(err) {
+		return http.StatusGatewayTimeout, "The API did not answer in time."
+	}
+	return http.StatusBadGateway, "The API gave no answer."
 }
 
 func isTimeout(err error) bool {
@@ -126,9 +145,15 @@ func isTimeout(err error) bool {
 	return ok && netErr.Timeout()
 }
 
-// writeProblem answers with an RFC 9457 problem. detail must be plain ASCII.
+const problemType = "application/problem+json"
+
+// problem returns an RFC 9457 problem. detail must be plain ASCII.
+func problem(status int, detail string) string {
+	return fmt.Sprintf(`{"title":%q,"status":%d,"detail":%q}`+"\n", http.StatusText(status), status, detail)
+}
+
 func writeProblem(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", "application/problem+json")
+	w.Header().Set("Content-Type", problemType)
 	w.WriteHeader(status)
-	_, _ = fmt.Fprintf(w, `{"title":%q,"status":%d,"detail":%q}`+"\n", http.StatusText(status), status, detail)
+	_, _ = io.WriteString(w, problem(status, detail))
 }

@@ -25,72 +25,80 @@ func sameToCGI(a, b string) bool {
 	return len(a) == len(b) && strings.EqualFold(strings.ReplaceAll(a, "_", "-"), strings.ReplaceAll(b, "_", "-"))
 }
 
-// peerOf returns the address that r came from, and whether it is a trusted proxy.
-func (g *gateway) peerOf(r *http.Request) (peer netip.Addr, trusted bool) {
-	peer, _ = caller.ParseAddr(r.RemoteAddr)
-	return peer, g.Network.Trusts(peer)
+// A sender is where a request came from. Its methods are the rules, for both
+// paths, that make the limiter and the API agree on who is calling.
+type sender struct {
+	gateway *gateway
+	peer    netip.Addr
+	trusted bool // the peer is a proxy that may describe its client
+	host    string
+	secure  bool
+	counted []string // the headers that tell callers apart
 }
 
-// dropForged removes the headers that neither the limiter nor the API may see:
-// an untrusted peer's forwarding headers, and other spellings of the headers
-// that name a caller. The client-address header stays for now, because the
-// engine ignores it by itself and tells the operator that it did.
-func (g *gateway) dropForged(r *http.Request) {
-	_, trusted := g.peerOf(r)
-	counted := g.Engine.RequestHeaders()
-	for name := range r.Header {
-		var forged bool
-		switch {
-		case name == g.Network.HeaderName():
-		case g.isForwarding(name):
-			forged = !trusted || strings.Contains(name, "_") || sameToCGI(name, g.Network.HeaderName())
-		case !slices.Contains(counted, name):
-			forged = slices.ContainsFunc(counted, func(c string) bool { return sameToCGI(c, name) })
-		}
-		if forged {
-			delete(r.Header, name)
-		}
+func (g *gateway) newSender(peer netip.Addr, host string, secure bool) sender {
+	return sender{g, peer, g.Network.Trusts(peer), host, secure, g.Engine.RequestHeaders()}
+}
+
+func (g *gateway) senderOf(r *http.Request) sender {
+	peer, _ := caller.ParseAddr(r.RemoteAddr)
+	return g.newSender(peer, r.Host, r.TLS != nil)
+}
+
+// forges reports whether neither the limiter nor the API may see a header: an
+// untrusted peer's forwarding header, or another spelling of one that names a caller.
+func (s *sender) forges(name string) bool {
+	switch addressHeader := s.gateway.Network.HeaderName(); {
+	case name == addressHeader:
+		return false // the engine ignores it by itself, and tells the operator that it did
+	case s.gateway.isForwarding(name):
+		return !s.trusted || strings.Contains(name, "_") || sameToCGI(name, addressHeader)
+	default:
+		return !slices.Contains(s.counted, name) && slices.ContainsFunc(s.counted, func(c string) bool { return sameToCGI(c, name) })
 	}
 }
 
-// setIdentity tells the API who is calling, as the limiter understood it.
-func (g *gateway) setIdentity(in *http.Request, out http.Header) {
-	// The proxy has removed most forwarding headers, and all that the client
-	// named in Connection.
-	counted := g.Engine.RequestHeaders()
-	for name, values := range in.Header {
-		if g.isForwarding(name) || slices.Contains(counted, name) {
-			out[name] = values
-		}
-	}
-	peer, trusted := g.peerOf(in)
-	if !trusted {
-		delete(out, g.Network.HeaderName())
-	}
+// withholds reports whether the API may not see a header that the limiter did.
+func (s *sender) withholds(name string) bool {
+	return !s.trusted && name == s.gateway.Network.HeaderName()
+}
 
-	appendHop(out, caller.ForwardedFor, peer.String())
-	if _, present := out["Forwarded"]; present {
-		appendHop(out, "Forwarded", forwardedElement(peer))
+// insistsOn reports whether a header goes on even if it is hop-by-hop.
+func (s *sender) insistsOn(name string) bool {
+	return s.gateway.isForwarding(name) || slices.Contains(s.counted, name)
+}
+
+// A header is a request's on either path.
+type header interface {
+	Values(name string) []string
+	Set(name, value string)
+}
+
+// describe tells the API of the sender.
+func (s *sender) describe(h header) {
+	appendHop(h, caller.ForwardedFor, s.peer.String())
+	if len(h.Values("Forwarded")) > 0 {
+		appendHop(h, "Forwarded", forwardedElement(s.peer))
 	}
-	setIfAbsent(out, "X-Forwarded-Host", in.Host)
-	if in.TLS != nil {
-		setIfAbsent(out, "X-Forwarded-Proto", "https")
+	setIfAbsent(h, "X-Forwarded-Host", s.host)
+	if s.secure {
+		setIfAbsent(h, "X-Forwarded-Proto", "https")
 	} else {
-		setIfAbsent(out, "X-Forwarded-Proto", "http")
+		setIfAbsent(h, "X-Forwarded-Proto", "http")
 	}
 }
 
 // appendHop leaves a single line, since many servers read only the first.
-func appendHop(header http.Header, name, hop string) {
-	if earlier := header[name]; len(earlier) > 0 {
+func appendHop(h header, name, hop string) {
+	if earlier := h.Values(name); len(earlier) > 0 {
 		hop = strings.Join(earlier, ", ") + ", " + hop
 	}
-	header[name] = []string{hop}
+	h.Set(name, hop)
 }
 
-func setIfAbsent(header http.Header, name, value string) {
-	if _, present := header[name]; !present {
-		header[name] = []string{value}
+func setIfAbsent(h header, name, value string) {
+	if len(h.Values(name)) == 0 {
+		h.Set(name, value)
 	}
 }
 

@@ -18,10 +18,21 @@ func isForwardable(r *http.Request) bool {
 // rewrite makes the API's request out of the client's.
 func (g *gateway) rewrite(p *httputil.ProxyRequest) {
 	in, out := p.In, p.Out
-	out.Host = cmp.Or(g.host(in), g.Upstream.Host)
+	out.Host = cmp.Or(g.host(in.Host), g.Upstream.Host)
 	out.URL = target(g.Upstream, out.Host, in.URL)
 	out.Trailer = nil // they would carry headers that the limiter never saw
-	g.setIdentity(in, out.Header)
+
+	// The proxy has removed most forwarding headers, and all that the client
+	// named in Connection.
+	from := g.senderOf(in)
+	for name, values := range in.Header {
+		if from.withholds(name) {
+			delete(out.Header, name)
+		} else if from.insistsOn(name) {
+			out.Header[name] = values
+		}
+	}
+	from.describe(out.Header)
 
 	// Any other tunnel, such as h2c, would carry requests past the limiter.
 	if !strings.EqualFold(out.Header.Get("Upgrade"), "websocket") {
@@ -31,11 +42,11 @@ func (g *gateway) rewrite(p *httputil.ProxyRequest) {
 }
 
 // host returns the Host header for the API, or "" for the upstream's own name.
-func (g *gateway) host(in *http.Request) string {
+func (g *gateway) host(clients string) string {
 	if g.UpstreamHost != "" || g.Upstream.Scheme == "https" {
 		return g.UpstreamHost
 	}
-	return in.Host
+	return clients
 }
 
 // target returns a URL at origin that net/http sends with the very bytes of the

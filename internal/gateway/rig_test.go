@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"flag"
 	"io"
 	"log/slog"
 	"net"
@@ -59,10 +60,54 @@ type rig struct {
 
 type option func(*gateway.Config)
 
+// A path is a way through the gateway.
+type path string
+
+const (
+	fastPath path = "the fast path first"
+	slowPath path = "net/http alone"
+)
+
+var suitePath = fastPath
+
+// TestMain runs the suite over each path.
+func TestMain(m *testing.M) {
+	status := m.Run()
+	if status == 0 && flag.Lookup("test.fuzz").Value.String() == "" {
+		suitePath = slowPath
+		status = m.Run()
+	}
+	os.Exit(status)
+}
+
+// An opaqueListener hides its connections' sockets, which the fast path needs.
+type opaqueListener struct{ net.Listener }
+
+func (l opaqueListener) Accept() (net.Conn, error) {
+	type halfCloser interface {
+		net.Conn
+		CloseWrite() error
+	}
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return struct{ halfCloser }{conn.(halfCloser)}, nil
+}
+
 // start runs a gateway in front of upstream until the test ends.
 func start(t *testing.T, upstream string, options ...option) *rig {
 	t.Helper()
+	t.Log("over", suitePath)
+	return suitePath.start(t, upstream, options...)
+}
+
+func (p path) start(t *testing.T, upstream string, options ...option) *rig {
+	t.Helper()
 	ln := must(net.Listen("tcp", "127.0.0.1:0"))
+	if p == slowPath {
+		ln = opaqueListener{ln}
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	g := &rig{T: t, addr: ln.Addr().String(), beginStop: cancel, stopped: make(chan struct{})}
 

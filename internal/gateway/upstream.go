@@ -115,6 +115,8 @@ func limitSends(r *http.Request) (*url.URL, error) {
 	return nil, nil
 }
 
+var buffers bufferPool
+
 type bufferPool struct{ pool sync.Pool }
 
 func (p *bufferPool) Get() []byte {

@@ -22,8 +22,10 @@ func (c *StallConn) Write(p []byte) (int, error) {
 }
 
 // CloseWrite keeps the half-close that tunnels and early answers rely on.
-func (c *StallConn) CloseWrite() error {
-	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+func (c *StallConn) CloseWrite() error { return closeWrite(c.Conn) }
+
+func closeWrite(conn net.Conn) error {
+	if conn, ok := conn.(interface{ CloseWrite() error }); ok {
 		return conn.CloseWrite()
 	}
 	return errors.ErrUnsupported

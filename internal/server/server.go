@@ -1,5 +1,9 @@
 // Package server is what all of cupo's listeners share: HTTP/1.1 and HTTP/2,
 // TLS, timeouts and a graceful stop.
+//
+// For a [FastHandler], a connection starts on the fast path, a loop that serves
+// ordinary HTTP/1.1 requests. At the first request that is not, net/http gets
+// the connection with its unread bytes, and so judges everything odd.
 package server
 
 import (
@@ -72,27 +76,23 @@ func Serve(ctx context.Context, ln net.Listener, handler http.Handler, c Config)
 	alive, cutOff := context.WithCancel(context.WithoutCancel(ctx))
 	defer cutOff()
 
-	handlers := &gate{next: handler}
+	handlers, failures := &gate{next: guardHanded(handler)}, NewErrorLog(c.Logger, "connection failed")
 	srv := &http.Server{
 		Handler:           handlers,
-		TLSConfig:         c.TLS.Clone(),
 		Protocols:         protocols(),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: c.HeaderTimeout,
 		ReadTimeout:       c.StallTimeout,
 		IdleTimeout:       c.IdleTimeout,
 		BaseContext:       func(net.Listener) context.Context { return alive },
-		ErrorLog:          NewErrorLog(c.Logger, "connection failed").Std(),
+		ConnContext:       rememberHanded,
+		ErrorLog:          failures.Std(),
 	}
+	clients := listener{Listener: ln, alive: alive, stall: c.StallTimeout}
+	fast, _ := handler.(FastHandler)
+	d := startDispatcher(clients, fast, c, failures)
 	failed := make(chan error, 1)
-	go func() {
-		clients := listener{Listener: ln, alive: alive, stall: c.StallTimeout}
-		if c.TLS != nil {
-			failed <- srv.ServeTLS(clients, "", "")
-		} else {
-			failed <- srv.Serve(clients)
-		}
-	}()
+	go func() { failed <- srv.Serve(d) }()
 
 	var err error
 	select {
@@ -105,6 +105,7 @@ func Serve(ctx context.Context, ln net.Listener, handler http.Handler, c Config)
 	})
 	defer deadline.Stop()
 	_ = srv.Shutdown(alive) // fails only by being cut off
+	d.running.Wait()
 	handlers.close()
 	return err
 }
