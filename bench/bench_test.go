@@ -42,6 +42,9 @@ func TestRowsRun(t *testing.T) {
 		if strings.HasPrefix(r.name, "Redis") {
 			continue // ten thousand round trips to warm each contender; tested on fewer keys
 		}
+		if strings.HasPrefix(r.name, "Gateway") {
+			continue // wrk runs for whole seconds; tested on fewer rows
+		}
 		measured, err := r.measure(1, time.Millisecond)
 		if err != nil {
 			t.Fatal(err)

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"time"
+)
+
+// A traffic is what the clients of a gateway row do.
+type traffic struct {
+	path    string // at the upstream
+	upload  int    // bytes in each request
+	refused bool
+	tls     bool
+	idle    int // further connections, which have made one request
+}
+
+// gatewayRows weigh the CPU time of each proxy, alone on one core. They need
+// Linux, two cores, and wrk, nginx, haproxy and traefik on PATH.
+func gatewayRows() []row {
+	var (
+		small = traffic{path: "/"}
+		crowd = traffic{path: "/", idle: 5000}
+		level = timesFaster(0.9)
+		inC   = []proxy{cupoServe, nginx, haproxy}
+	)
+	return []row{
+		{"Gateway, admitted", "µs", level, small.cpuOf(inC...)},
+		{"Gateway, admitted, beside Traefik", "µs", timesFaster(2.5), small.cpuOf(cupoServe, traefik)},
+		{"Gateway, refused", "µs", level, traffic{path: "/", refused: true}.cpuOf(cupoServe, nginx, haproxy, traefik)},
+		{"Gateway, with admin, an override and alerts", "µs", level, small.cpuOf(cupoOperated, proxy{"cupo without", cupoServe.start})},
+		{"Gateway, TLS", "µs", goal{}, traffic{path: "/", tls: true}.cpuOf(inC...)},
+		{"Gateway, chunked answers", "µs", goal{}, traffic{path: "/chunked"}.cpuOf(inC...)},
+		{"Gateway, 1 MB answers", "µs", goal{}, traffic{path: "/large"}.cpuOf(inC...)},
+		{"Gateway, 1 MB uploads", "µs", goal{}, traffic{path: "/sink", upload: megabyte}.cpuOf(inC...)},
+		{"Gateway, 5,000 idle connections", "µs", goal{}, crowd.cpuOf(inC...)},
+		{"Gateway, memory per idle connection", "kB", goal{}, crowd.memoryOf(cupoServe, nginx, haproxy, traefik)},
+		{"Gateway, decide", "µs", goal{}, traffic{path: "/auth"}.cpuOf(cupoDecide, nginx)},
+	}
+}
+
+func (t traffic) contenders(proxies []proxy, start func(*site) (trial, error)) (all []contender) {
+	for _, p := range proxies {
+		all = append(all, contender{p.name, func() (trial, error) {
+			return onHost(func(h *host) (trial, error) { return start(newSite(h, t, p)) })
+		}})
+	}
+	return all
+}
+
+func (t traffic) cpuOf(proxies ...proxy) []contender {
+	return t.contenders(proxies, func(s *site) (trial, error) {
+		s.openIdle()
+		// Warming up also spends the one request that each refused key has.
+		for sent := 0; sent == 0 || t.refused && sent < gatewayKeys; {
+			done, err := s.wrk(time.Second)
+			if err != nil {
+				return trial{}, err
+			}
+			sent = done.requests
+		}
+		return trial{s.cpuPerRequest, func() {}}, nil
+	})
+}
+
+func (s *site) cpuPerRequest(turn time.Duration) (sample, error) {
+	before, err := s.proxy.cpuTime()
+	if err != nil {
+		return sample{}, err
+	}
+	done, err := s.wrk(turn)
+	if err != nil {
+		return sample{}, err
+	}
+	// nginx's lowest rate lets each key through once a minute.
+	if s.refused && done.refused < done.requests-gatewayKeys || !s.refused && done.refused > 0 {
+		return sample{}, fmt.Errorf("%d of %d requests were refused", done.refused, done.requests)
+	}
+	after, err := s.proxy.cpuTime()
+	return sample{float64((after - before).Microseconds()) / float64(done.requests), noAllocs}, err
+}
+
+func (t traffic) memoryOf(proxies ...proxy) []contender {
+	return t.contenders(proxies, func(s *site) (trial, error) {
+		if _, err := s.wrk(time.Second); err != nil {
+			return trial{}, err
+		}
+		before, err := s.proxy.residentKB()
+		s.openIdle()
+		return trial{func(time.Duration) (sample, error) {
+			after, err := s.proxy.residentKB()
+			return sample{float64(after-before) / float64(t.idle), noAllocs}, err
+		}, func() {}}, err
+	})
+}
