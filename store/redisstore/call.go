@@ -6,11 +6,9 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/redis/rueidis"
 
-	"github.com/cupo/cupo/internal/meter"
 	"github.com/cupo/cupo/store"
 )
 
@@ -19,22 +17,8 @@ var script string
 
 var scriptSHA = fmt.Sprintf("%x", sha1.Sum([]byte(script)))
 
-// The script has two modes and one algorithm of its own.
 const (
-	// owe adds Delta to the window that gave Ticket, if it is still there.
-	owe = store.Clear + 1 + iota
-	// renew extends the lease of the slot that Ticket holds.
-	renew
-
-	calendar = meter.Concurrent + 1
-)
-
-const (
-	headerSize = 6 * numberSize
-	chargeSize = 4 + 5*numberSize
-	timesSize  = 2 * numberSize
-	// linger keeps a key past its state's End, for the charges that are owed to it.
-	linger = time.Second
+	timesSize = 2 * numberSize
 	// maxAttempts bounds the sends of a call that Redis says it did not run.
 	maxAttempts = 5
 )
@@ -116,50 +100,6 @@ func (c call) charges() (n int) {
 		n += len(r.charges)
 	}
 	return n
-}
-
-func (c call) encode(clock *clock) (keys []string, input string) {
-	n, now := c.charges(), clock.now()
-	names, packed := make([]byte, 0, n*keySize), make([]byte, headerSize, headerSize+n*chargeSize)
-	valid := span{0, meter.Forever} // while Redis's time is in it, the calendar windows are right
-	for _, r := range c {
-		for i := range r.charges {
-			charge := &r.charges[i]
-			names = r.counters.id(charge).appendKey(names)
-			rule := &r.counters.limits[charge.Limit].Rule
-			kind, window, size, amount := rule.Algorithm, rule.Window, charge.Quota, charge.Delta
-			if rule.Calendar != 0 {
-				today := r.counters.span(charge.Limit, clock.held(now))
-				kind, window, valid = calendar, today.end, span{max(valid.start, today.start), min(valid.end, today.end)}
-			} else if charge.Burst > 0 {
-				empty := rule.At(store.State{}, now, charge.Quota, charge.Burst)
-				size = empty.Size()
-			}
-			if charge.Mode <= store.Shadow {
-				amount = charge.Cost
-			}
-			packed = append(packed, byte(kind), byte(charge.Mode), flag(charge.CountRefused), flag(i == len(r.charges)-1))
-			packed = appendNumbers(packed, window, charge.Quota, size, amount, charge.Ticket)
-		}
-	}
-	injected, kept := int64(0), linger
-	if clock.injected != nil {
-		injected, kept = now, time.Hour // keys expire on Redis's own clock even so
-	}
-	appendNumbers(packed[:0], injected, clock.latest.Load(), valid.start, valid.end, kept.Milliseconds(), leaseTerm.Milliseconds())
-
-	keys = make([]string, n)
-	for i := range keys {
-		keys[i] = rueidis.BinaryString(names[i*keySize : (i+1)*keySize])
-	}
-	return keys, rueidis.BinaryString(packed)
-}
-
-func flag(set bool) byte {
-	if set {
-		return 1
-	}
-	return 0
 }
 
 // receive hands a call's reply to its requests.
