@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 
@@ -76,6 +77,9 @@ func (s *Store) drain(batch []*request) {
 		for _, r := range batch {
 			r.done <- struct{}{}
 		}
+		// Goroutines that can run now may add to the next batch, and a call costs
+		// as much as ten decisions. An idle process goes on at once.
+		runtime.Gosched()
 	}
 }
 
