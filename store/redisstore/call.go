@@ -83,10 +83,12 @@ func (s *Store) run(client rueidis.Client, calls []call, loaded bool) []rueidis.
 	commands := make(rueidis.Commands, len(calls))
 	for i, c := range calls {
 		keys, input := c.encode(&s.clock)
+		// rueidis works out the slot of every Key, and the first one's is enough.
+		n, first, rest := int64(len(keys)), keys[0], keys[1:]
 		if loaded {
-			commands[i] = client.B().Evalsha().Sha1(scriptSHA).Numkeys(int64(len(keys))).Key(keys...).Arg(input).Build()
+			commands[i] = client.B().Evalsha().Sha1(scriptSHA).Numkeys(n).Key(first).Arg(rest...).Arg(input).Build()
 		} else {
-			commands[i] = client.B().Eval().Script(script).Numkeys(int64(len(keys))).Key(keys...).Arg(input).Build()
+			commands[i] = client.B().Eval().Script(script).Numkeys(n).Key(first).Arg(rest...).Arg(input).Build()
 		}
 	}
 	if len(commands) == 1 {

@@ -31,7 +31,11 @@ func TestScriptEqualsMeter(t *testing.T) {
 			clock.Advance(g.wait())
 			var batch []*request
 			var expected [][]store.Charge
-			for range 1 + g.IntN(3) {
+			size := 1 + g.IntN(3)
+			if step == 20 {
+				size = 2 * recentTerms // so that terms are both shared and sent again
+			}
+			for range size {
 				charges := g.request()
 				batch, expected = append(batch, c.newRequest(slices.Clone(charges))), append(expected, charges)
 				g.model(charges, want, s.clock.held(clock.Now().UnixMicro()))

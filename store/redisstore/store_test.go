@@ -115,3 +115,25 @@ func TestRefusalsFromMemoryAreStillCounted(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusedRequestInABatchLeavesItsSlotToTheNext(t *testing.T) {
+	var clock storetest.Clock
+	s := openOn(t, redistest.Start(t).URL, clock.Now)
+	c := s.Bind([]store.Limit{
+		{Key: "slots", Rule: store.Rule{Algorithm: meter.Concurrent}},
+		{Key: "minute", Rule: store.Rule{Window: 60 * meter.Second}},
+	}).(*counters)
+	var batch []*request
+	for i, cost := range []int64{3, 1, 1} { // too costly, admitted, and out of slots
+		batch = append(batch, c.newRequest([]store.Charge{{Quota: 1, Cost: 1, Ticket: int64(i + 1)}, {Limit: 1, Quota: 2, Cost: cost}}))
+	}
+	s.send(batch)
+	for i, r := range batch {
+		if admitted := store.Admitted(r.charges); r.err != nil || admitted != (i == 1) {
+			t.Errorf("request %d: admitted %v, error %v", i, admitted, r.err)
+		}
+	}
+	if got := stored(t, c, 1).Count; got != 1 {
+		t.Errorf("the minute was charged %d for one admitted request", got)
+	}
+}
