@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cupo/cupo/internal/http1"
 	"github.com/cupo/cupo/internal/server"
 )
 
@@ -25,7 +26,11 @@ const (
 // the client's goroutine, with a second only for an upload or once it is late.
 type call struct {
 	client  *server.Request
+	text    []byte // the request's head, and its body if that is whole
+	whole   bool
 	conn    *apiConn
+	turn    *server.Turn
+	sendErr error
 	in      *bufio.Reader // reads the call
 	timeout time.Duration // for the answer to start
 	allowed int64         // how much more may be read
@@ -40,21 +45,40 @@ type call struct {
 	stalled  bool // the API stopped taking the upload
 }
 
-// start sends the request's text, and the rest of its body if it has more.
-func (c *call) start(conn *apiConn, text []byte, more bool) error {
-	c.conn, c.allowed, c.heard, c.keep = conn, maxAnswerHead, false, nil
-	c.sentAt, c.answered, c.stalled = time.Time{}, false, false
+func (c *call) init() {
+	c.in = bufio.NewReaderSize(c, http1.MaxHead)
+	c.turn = server.NewTurn(c.send)
+}
+
+// errStale says that nothing was sent, because the API had closed an idle
+// connection, or had sent something that would pass for the answer.
+var errStale = errors.New("stale connection")
+
+// start sends the request's text, and then any more of its body.
+func (c *call) start(conn *apiConn) error {
+	c.conn, c.heard, c.keep, c.answered, c.stalled = conn, false, nil, false, false
 	c.in.Reset(c)
-	if _, err := conn.Write(text); err != nil {
-		return err
-	}
-	if more {
-		c.becomeLate()
-		c.client.Upload(c.upload)
-		return nil
+	if conn.hasBuffered() {
+		return errStale
 	}
 	c.sentAt = time.Now()
-	return conn.SetReadDeadline(c.sentAt.Add(min(lateAfter, c.timeout)))
+	_ = conn.SetReadDeadline(c.sentAt.Add(min(lateAfter, c.timeout)))
+	if conn.lastUsed.IsZero() {
+		c.send()
+	} else if !c.turn.Take(conn.socket) {
+		return errStale
+	}
+	if c.sendErr == nil && !c.whole {
+		c.sentAt = time.Time{}
+		c.becomeLate()
+		c.client.Upload(c.upload)
+	}
+	return c.sendErr
+}
+
+func (c *call) send() (await bool) {
+	_, c.sendErr = c.conn.Write(c.text)
+	return c.sendErr == nil && c.whole
 }
 
 func (c *call) upload() {

@@ -55,7 +55,17 @@ func (x *exchange) dropAnswer() {
 	if length := x.answer.ContentLength; length < 0 || length > bufferSize {
 		_ = x.answer.Body.Close()
 		x.answer.Body = http.NoBody
+	} else {
+		x.answer.Body = unwanted{x.answer.Body}
 	}
+}
+
+// An unwanted body may break off without cutting the refusal that replaces it.
+type unwanted struct{ io.ReadCloser }
+
+func (u unwanted) Read([]byte) (int, error) {
+	_, _ = io.Copy(io.Discard, u.ReadCloser)
+	return 0, io.EOF
 }
 
 // startUpload returns r's body in the form in which it is forwarded.

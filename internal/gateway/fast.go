@@ -1,8 +1,8 @@
 package gateway
 
 import (
-	"bufio"
 	"cmp"
+	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -20,7 +20,6 @@ type relay struct {
 	call
 	request  engine.Request
 	exchange engine.Exchange
-	text     []byte // the request for the API
 	answer   answer
 	// finished says that the API's answer has been read to its end.
 	finished bool
@@ -28,7 +27,7 @@ type relay struct {
 
 var relays = sync.Pool{New: func() any {
 	x := new(relay)
-	x.in = bufio.NewReaderSize(&x.call, http1.MaxHead)
+	x.init()
 	return x
 }}
 
@@ -66,25 +65,28 @@ func (x *relay) release() {
 }
 
 // ask sends the request to the API, and reads the head of its answer.
-func (x *relay) ask(from *sender) (err error) {
-	var whole bool
-	x.text, whole = x.client.TakeBody(x.appendHead(x.text[:0], from))
-	if conn := x.pool.take(); conn != nil {
-		if err := x.askOn(conn, !whole); err == nil || !x.mayRepeat(err) {
+func (x *relay) ask(from *sender) error {
+	x.text, x.whole = x.client.TakeBody(x.appendHead(x.text[:0], from))
+	for conn := x.pool.take(); conn != nil; conn = x.pool.take() {
+		err := x.askOn(conn)
+		stale := errors.Is(err, errStale)
+		if err == nil || !stale && !x.mayRepeat(err) {
 			return err
 		}
-		x.end(false)
+		if x.end(false); !stale {
+			break // the one repeat gets a new connection
+		}
 	}
 	x.client.Watch() // connecting can take long
 	conn, err := x.pool.dial(x.client.Context())
 	if err != nil {
 		return err
 	}
-	return x.askOn(conn, !whole)
+	return x.askOn(conn)
 }
 
-func (x *relay) askOn(conn *apiConn, more bool) error {
-	if err := x.start(conn, x.text, more); err != nil {
+func (x *relay) askOn(conn *apiConn) error {
+	if err := x.start(conn); err != nil {
 		return err
 	}
 	for {

@@ -101,6 +101,12 @@ func TestHost(t *testing.T) {
 	}
 	t.Setenv("SSL_CERT_FILE", roots)
 	same(t, "https upstream", hosts(start(t, secure.URL)), secure.Listener.Addr().String()+" public.invalid")
+
+	peers := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RemoteAddr) }))
+	defer peers.Close()
+	g := start(t, peers.URL)
+	first := g.get("/").body
+	same(t, "the second request's connection to it", g.get("/").body, first)
 }
 
 func TestUpstreamConnectionIsReused(t *testing.T) {

@@ -21,28 +21,25 @@ var longAgo = time.Unix(1, 0)
 // An apiConn is one of the fast path's connections to the API.
 type apiConn struct {
 	net.Conn
-	socket   net.Conn // under any TLS
-	isQuiet  func() bool
+	socket   *server.Socket // under any TLS
 	lastUsed time.Time
 }
 
 // cut closes c without waiting to say goodbye.
 func (c *apiConn) cut() { _ = c.socket.Close() }
 
-// isClean reports whether an idle connection is open, and the API has sent
-// nothing that could pass for the next request's answer.
-func (c *apiConn) isClean() bool {
-	if _, secure := c.Conn.(*tls.Conn); secure { // it has a buffer of its own
-		_ = c.SetReadDeadline(longAgo)
-		if n, err := c.Read(make([]byte, 1)); n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
-			return false
-		}
+// hasBuffered reports whether TLS holds something that the API has sent.
+func (c *apiConn) hasBuffered() bool {
+	if _, secure := c.Conn.(*tls.Conn); !secure {
+		return false
 	}
-	return c.isQuiet()
+	_ = c.SetReadDeadline(longAgo)
+	n, err := c.Read(make([]byte, 1))
+	return n > 0 || !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // A pool keeps the fast path's idle connections. No goroutine reads them, so
-// each is checked when it is taken.
+// each must be checked before it is used.
 type pool struct {
 	origin *url.URL
 	stall  time.Duration
@@ -58,11 +55,12 @@ func (p *pool) dial(ctx context.Context) (*apiConn, error) {
 		port = "443"
 	}
 	dialer := net.Dialer{Timeout: connectTimeout}
-	socket, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(p.origin.Hostname(), cmp.Or(p.origin.Port(), port)))
+	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(p.origin.Hostname(), cmp.Or(p.origin.Port(), port)))
 	if err != nil {
 		return nil, err
 	}
-	c := &apiConn{Conn: &server.StallConn{Conn: socket, Timeout: p.stall}, socket: socket, isQuiet: server.NewProbe(socket)}
+	socket := server.NewSocket(conn, p.stall) // there is one, as there was for the client
+	c := &apiConn{Conn: socket, socket: socket}
 	if secure {
 		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 		defer cancel()
@@ -76,18 +74,8 @@ func (p *pool) dial(ctx context.Context) (*apiConn, error) {
 	return c, nil
 }
 
-// take returns a clean idle connection, or nil.
-func (p *pool) take() *apiConn {
-	for {
-		c := p.pop()
-		if c == nil || c.isClean() {
-			return c
-		}
-		c.cut()
-	}
-}
-
-func (p *pool) pop() (c *apiConn) {
+// take returns an idle connection, or nil.
+func (p *pool) take() (c *apiConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if last := len(p.idle) - 1; last >= 0 {

@@ -117,7 +117,7 @@ func (p path) start(t *testing.T, upstream string, options ...option) *rig {
 	for _, apply := range options {
 		apply(&c)
 	}
-	counters := memstore.New()
+	counters := memstore.New(memstore.WithClock(func() time.Time { return time.Unix(1_800_000_000, 0) }))
 	c.Engine = must(engine.New(must(policy.Parse("contract.yaml", []byte(contract))),
 		engine.Config{Store: counters, Network: c.Network, Logger: c.Server.Logger}))
 	g.url = c.Server.URL(ln.Addr())

@@ -36,21 +36,28 @@ type listener struct {
 	net.Listener
 	alive context.Context
 	stall time.Duration
+	fast  bool
 }
 
-func (l listener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
+func (l listener) accept() (*clientConn, error) {
+	conn, err := l.Accept()
 	if err != nil {
 		return nil, err
 	}
-	forget := context.AfterFunc(l.alive, func() { _ = conn.Close() })
-	return &clientConn{StallConn{conn, l.stall}, forget}, nil
+	c := &clientConn{Conn: &StallConn{conn, l.stall}, forget: context.AfterFunc(l.alive, func() { _ = conn.Close() })}
+	if socket := NewSocket(conn, l.stall); l.fast && socket != nil {
+		c.Conn, c.socket = socket, socket
+	}
+	return c, nil
 }
 
 type clientConn struct {
-	StallConn
+	net.Conn
+	socket *Socket // nil unless the connection can take the fast path
 	forget func() bool
 }
+
+func (c *clientConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 func (c *clientConn) Close() error {
 	c.forget()

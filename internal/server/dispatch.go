@@ -44,7 +44,7 @@ func startDispatcher(clients listener, handler FastHandler, c Config, failures *
 	d.open, d.stop = context.WithCancel(d.alive)
 	d.running.Go(func() {
 		for d.open.Err() == nil {
-			if conn, err := clients.Accept(); err != nil {
+			if conn, err := clients.accept(); err != nil {
 				d.hand(accepted{err: err}) // net/http knows which to wait out
 			} else {
 				d.running.Go(func() { d.serve(conn) })
@@ -79,15 +79,14 @@ func (d *dispatcher) Close() error {
 	return d.Listener.Close()
 }
 
-func (d *dispatcher) serve(conn net.Conn) {
-	socket := socketOf(conn)
-	fast := d.handler != nil && socket != nil
+func (d *dispatcher) serve(client *clientConn) {
+	conn, fast := net.Conn(client), client.socket != nil
 	if d.TLS != nil {
 		secure := tls.Server(conn, d.TLS)
 		conn, fast = secure, fast && d.agreeOnHTTP1(secure)
 	}
 	if fast {
-		conn = (&fastConn{Conn: conn, server: d, socket: socket}).serve()
+		conn = (&fastConn{Conn: conn, server: d, socket: client.socket}).serve()
 	}
 	if conn != nil {
 		d.hand(accepted{conn: conn})

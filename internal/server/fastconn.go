@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"runtime/debug"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/cupo/cupo/internal/caller"
@@ -29,7 +28,7 @@ const (
 type fastConn struct {
 	net.Conn
 	server *dispatcher
-	socket syscall.RawConn
+	socket *Socket
 	peer   netip.Addr
 	// ctx ends when the connection is of no more use.
 	ctx    context.Context
@@ -96,7 +95,7 @@ func (c *fastConn) await(deadline time.Time, receive func(fd uintptr) bool) bool
 		}
 		if c.server.TLS != nil {
 			c.receiveTLS()
-		} else if c.socket.Read(receive) != nil {
+		} else if c.socket.raw.Read(receive) != nil {
 			return false
 		}
 		if !c.idle.Swap(false) || c.request == nil {
@@ -108,12 +107,13 @@ func (c *fastConn) await(deadline time.Time, receive func(fd uintptr) bool) bool
 
 // receive keeps a buffer only if the socket has something to put in it.
 func (c *fastConn) receive(fd uintptr) (ready bool) {
-	r := newRequest(c)
-	n, ready := readNow(fd, r.buffer[:])
-	if n == 0 {
+	r, in := newRequest(c), &c.socket.in
+	in.data = r.buffer[:]
+	ready = c.socket.read(fd)
+	if in.data = nil; in.n == 0 {
 		r.release()
 	} else {
-		c.request, r.unread = r, r.buffer[:n]
+		c.request, r.unread = r, r.buffer[:in.n]
 	}
 	return ready
 }

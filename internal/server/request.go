@@ -3,6 +3,7 @@ package server
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"net/netip"
 	"sync"
@@ -106,7 +107,7 @@ func (r *Request) Read(p []byte) (n int, err error) {
 	if r.watched != nil {
 		r.lose()
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err

@@ -88,8 +88,8 @@ func Serve(ctx context.Context, ln net.Listener, handler http.Handler, c Config)
 		ConnContext:       rememberHanded,
 		ErrorLog:          failures.Std(),
 	}
-	clients := listener{Listener: ln, alive: alive, stall: c.StallTimeout}
-	fast, _ := handler.(FastHandler)
+	fast, isFast := handler.(FastHandler)
+	clients := listener{Listener: ln, alive: alive, stall: c.StallTimeout, fast: isFast}
 	d := startDispatcher(clients, fast, c, failures)
 	failed := make(chan error, 1)
 	go func() { failed <- srv.Serve(d) }()

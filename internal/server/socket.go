@@ -1,31 +1,125 @@
 package server
 
 import (
+	"io"
 	"net"
+	"os"
 	"syscall"
+	"time"
 )
 
-// socketOf returns conn's socket, or nil if the fast path cannot use it.
-func socketOf(conn net.Conn) syscall.RawConn {
-	if client, ok := conn.(*clientConn); ok {
-		conn = client.Conn
-	}
-	if conn, ok := conn.(syscall.Conn); ok && hasFastPath {
-		if socket, err := conn.SyscallConn(); err == nil {
-			return socket
-		}
-	}
-	return nil
+// A Socket is a [StallConn] for the fast path. It costs less, and can be looked
+// at without waiting. It takes one reader and one writer at a time.
+type Socket struct {
+	StallConn
+	raw     syscall.RawConn
+	in, out transfer
+	streak  int
+	// These are made once, since each would be an allocation.
+	tryRead  func(fd uintptr) bool
+	tryWrite func(fd uintptr)
 }
 
-// NewProbe returns a function that reports whether conn is still open with
-// nothing to read. It never waits, and may take a byte if there is one.
-func NewProbe(conn net.Conn) (isQuiet func() bool) {
-	var (
-		socket = socketOf(conn)
-		one    [1]byte
-		ready  bool
-		look   = func(fd uintptr) { _, ready = readNow(fd, one[:]) }
-	)
-	return func() bool { return socket != nil && socket.Control(look) == nil && !ready }
+// A transfer is the argument and the outcome of a system call.
+type transfer struct {
+	data  []byte
+	n     int
+	errno syscall.Errno
+}
+
+// maxStreak is how many reads may follow one another with no wait, unseen by the scheduler.
+const maxStreak = 64
+
+// do reports whether the socket was ready.
+func (t *transfer) do(call func(uintptr, []byte) (int, syscall.Errno), fd uintptr) (ready bool) {
+	for {
+		if t.n, t.errno = call(fd, t.data); t.errno != syscall.EINTR {
+			return t.errno != syscall.EAGAIN
+		}
+	}
+}
+
+// NewSocket returns nil if conn has no socket, or the system no fast path.
+func NewSocket(conn net.Conn, stall time.Duration) *Socket {
+	owner, ok := conn.(syscall.Conn)
+	if !ok || !hasFastPath {
+		return nil
+	}
+	raw, err := owner.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	s := &Socket{StallConn: StallConn{conn, stall}, raw: raw}
+	s.tryRead = s.read
+	s.tryWrite = func(fd uintptr) { s.out.do(writeNow, fd) }
+	return s
+}
+
+func (s *Socket) read(fd uintptr) (ready bool) {
+	if s.streak++; s.streak%maxStreak == 0 {
+		allowPreemption()
+	}
+	if ready = s.in.do(readNow, fd); !ready {
+		s.streak = 0
+	}
+	return ready
+}
+
+func (s *Socket) Read(p []byte) (int, error) {
+	s.in.data = p
+	err := s.raw.Read(s.tryRead)
+	s.in.data = nil
+	switch {
+	case err != nil:
+		return 0, err
+	case s.in.errno != 0:
+		return 0, &net.OpError{Op: "read", Net: "tcp", Err: os.NewSyscallError("read", s.in.errno)}
+	case s.in.n == 0 && len(p) > 0:
+		return 0, io.EOF
+	default:
+		return s.in.n, nil
+	}
+}
+
+// Write sets a deadline only if it has to wait.
+func (s *Socket) Write(p []byte) (int, error) {
+	s.out = transfer{data: p}
+	_ = s.raw.Control(s.tryWrite) // what fails here fails again below
+	sent := s.out.n
+	if s.out.data = nil; sent == len(p) {
+		return sent, nil
+	}
+	n, err := s.StallConn.Write(p[sent:])
+	return sent + n, err
+}
+
+// A Turn sends a request on a connection that has been idle. Reusing one saves allocations.
+type Turn struct {
+	send func() (await bool)
+	step func(fd uintptr) (done bool)
+	sent bool
+	one  [1]byte
+}
+
+// NewTurn returns a turn that calls send, which says whether an answer is due next.
+func NewTurn(send func() (await bool)) *Turn {
+	t := &Turn{send: send}
+	t.step = func(fd uintptr) bool {
+		if t.sent {
+			return true
+		}
+		look := transfer{data: t.one[:]}
+		t.sent = !look.do(readNow, fd)
+		return !t.sent || !t.send()
+	}
+	return t
+}
+
+// Take sends only if s is open and has nothing to read, and reports whether it
+// did. It then waits, up to the read deadline, for the answer to arrive. So the
+// look costs nothing: it replaces the read that would have found no answer yet.
+func (t *Turn) Take(s *Socket) (sent bool) {
+	t.sent, s.streak = false, 0
+	_ = s.raw.Read(t.step) // the next read meets the same error
+	return t.sent
 }

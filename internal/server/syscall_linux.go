@@ -1,0 +1,27 @@
+//go:build amd64 || arm64
+
+package server
+
+import (
+	"syscall"
+	"unsafe"
+)
+
+const hasFastPath = true
+
+// These calls never block, so the scheduler is not told of them. Telling it
+// wakes its monitor thread, which takes a tenth of a busy core.
+
+func readNow(fd uintptr, p []byte) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), 0, 0, 0)
+	return max(int(n), 0), errno
+}
+
+func writeNow(fd uintptr, p []byte) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_SENDTO, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), syscall.MSG_NOSIGNAL, 0, 0)
+	return max(int(n), 0), errno
+}
+
+// allowPreemption wakes the monitor thread, without which a connection that
+// never has to wait could keep the others from running.
+func allowPreemption() { _, _, _ = syscall.Syscall(syscall.SYS_GETPID, 0, 0, 0) }
