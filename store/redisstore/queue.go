@@ -11,6 +11,9 @@ import (
 const (
 	// maxBatch bounds how long one call keeps Redis from its other clients.
 	maxBatch = 128
+	// maxCharges ends a batch sooner if its requests meet many limits. Lua
+	// unpacks no more than 8,000 keys.
+	maxCharges = 1024
 	// eagerSenders is how many batches leave without being full. With two, Redis
 	// works on one while this process works on the other.
 	eagerSenders = 2
@@ -95,7 +98,10 @@ func (q *queue) next() []*request {
 }
 
 func (q *queue) take() []*request {
-	n := min(len(q.waiting), maxBatch)
+	n := 0
+	for charges := 0; n < min(len(q.waiting), maxBatch) && charges < maxCharges; n++ {
+		charges += len(q.waiting[n].charges)
+	}
 	batch := slices.Clone(q.waiting[:n])
 	q.waiting = slices.Delete(q.waiting, 0, n)
 	return batch

@@ -140,3 +140,25 @@ func TestADeadNodesSlotsExpireAndALiveNodesDoNot(t *testing.T) {
 		t.Error("the live node's slot, which is the older, expired too")
 	}
 }
+
+// Lua unpacks at most 8,000 keys, so a batch must be bounded by its charges.
+func TestACrowdOfRequestsWithManyLimitsFitsTheScript(t *testing.T) {
+	t.Parallel()
+	const callers = 300
+	n := openStrictNode(t, redistest.Start(t).URL)
+	limits := make([]store.Limit, 100)
+	for i := range limits {
+		limits[i] = store.Limit{Key: strconv.Itoa(i), Group: strconv.Itoa(i), Rule: anchoredFor(time.Hour)}
+	}
+	n.counters = n.Bind(limits)
+	got := stampede(callers, 2, func(g int) bool {
+		charges := make([]store.Charge, len(limits))
+		for i := range charges {
+			charges[i] = ask(i, strconv.Itoa(g), 1)
+		}
+		return n.admits(charges...)
+	})
+	if got != callers {
+		t.Errorf("admitted %d requests of %d callers with a quota of 1", got, callers)
+	}
+}
