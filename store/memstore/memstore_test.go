@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -166,4 +167,60 @@ func TestACallerWithTwoWindowsTakesAtMost72Bytes(t *testing.T) {
 		t.Errorf("%d bytes for each caller", each)
 	}
 	runtime.KeepAlive(s)
+}
+
+// Lanes take rows without their shard's lock, while it moves, drops and reads them.
+func TestNoCountIsLostWhileRowsMove(t *testing.T) {
+	const steady, each, workers = 20, 4000, 4
+	s, c := open(t, WithClock(new(storetest.Clock).Now), WithMaxCallers(500), WithJournal())
+	ample := func(who int, mode store.Mode) []store.Charge {
+		return []store.Charge{{Caller: id(who), Quota: 1e9, Cost: 2, Mode: mode}, {Limit: 1, Caller: id(who), Quota: 1e9, Cost: 2, Mode: mode}}
+	}
+	saved := map[store.Caller]int64{}
+	save := func(whole bool) {
+		s.Journal().Read(0, whole, func(r Record) { saved[r.Caller] = r.States[1].Count })
+	}
+	for range 2 { // heavier than the flood, so that none is evicted
+		for who := range steady {
+			decide(t, c, ample(who, store.Enforce))
+		}
+	}
+
+	var all sync.WaitGroup
+	lane := c.Lane(ample(0, store.Enforce), []int64{1e9, 1e9})
+	for worker := range workers {
+		all.Go(func() {
+			for i := range steady * each / workers {
+				if worker%2 == 0 {
+					if _, _, _, ok := lane.Admit(id(i%steady), 2); ok {
+						continue
+					}
+				}
+				_, _ = c.Decide(t.Context(), ample(i%steady, store.Enforce))
+			}
+		})
+	}
+	for i := range 20_000 {
+		decide(t, c, ample(steady+i, store.Enforce))
+		if i%3 == 0 {
+			decide(t, c, ample(steady+i/2, store.Clear))
+		}
+		if i%100 == 0 {
+			save(i%1000 == 0)
+			c.Heaviest(0, 1)
+			s.shards[0].Lock()
+			table := &s.shards[0].tables[0]
+			table.rebuild(table.rows+1, 0, &s.seed)
+			s.shards[0].Unlock()
+		}
+	}
+	all.Wait()
+
+	save(false)
+	for who := range steady {
+		const want = 2 * (each + 2)
+		if got := decide(t, c, ample(who, store.Adjust)); got[0].Used != want || got[1].Used != want || saved[id(who)] != want {
+			t.Errorf("caller %d has used %d and %d, and %d is saved; want %d", who, got[0].Used, got[1].Used, saved[id(who)], want)
+		}
+	}
 }
