@@ -79,16 +79,18 @@ func (s *site) cpuPerRequest(turn time.Duration) (sample, error) {
 	return sample{float64((after - before).Microseconds()) / float64(done.requests), noAllocs}, err
 }
 
+// memoryOf weighs each proxy once, and stops it, since a process may open only so many files.
 func (t traffic) memoryOf(proxies ...proxy) []contender {
 	return t.contenders(proxies, func(s *site) (trial, error) {
-		if _, err := s.wrk(time.Second); err != nil {
-			return trial{}, err
-		}
+		_, err := s.wrk(time.Second)
+		s.check(err)
 		before, err := s.proxy.residentKB()
+		s.check(err)
 		s.openIdle()
-		return trial{func(time.Duration) (sample, error) {
-			after, err := s.proxy.residentKB()
-			return sample{float64(after-before) / float64(t.idle), noAllocs}, err
-		}, func() {}}, err
+		after, err := s.proxy.residentKB()
+		s.close()
+		s.cleanups = nil
+		each := sample{float64(after-before) / float64(t.idle), noAllocs}
+		return trial{func(time.Duration) (sample, error) { return each, nil }, func() {}}, err
 	})
 }

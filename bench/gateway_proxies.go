@@ -101,6 +101,8 @@ func startHAProxy(s *site) process {
 global
 	nbthread 1
 	maxconn 6000
+	tune.pool-low-fd-ratio 90
+	tune.pool-high-fd-ratio 95
 	ssl-default-bind-ciphersuites TLS_AES_128_GCM_SHA256
 	%s
 listen api

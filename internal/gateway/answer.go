@@ -113,7 +113,7 @@ func (a *answer) send(client *server.Request, in *bufio.Reader) error {
 		_, err := client.Write(body)
 		return err
 	}
-	n, err := copyBody(client, io.LimitReader(in, a.Length))
+	n, err := copyBody(client, io.LimitReader(in, a.Length), a.Length)
 	if err == nil && n < a.Length {
 		return io.ErrUnexpectedEOF
 	}
@@ -124,7 +124,7 @@ func (a *answer) sendChunks(client *server.Request) error {
 	a.Header.Add("Transfer-Encoding", "chunked")
 	client.WriteHead(a.Status, &a.Header)
 	chunks := httputil.NewChunkedWriter(client)
-	if _, err := copyBody(chunks, a.odd.Body); err != nil {
+	if _, err := copyBody(chunks, a.odd.Body, a.Length); err != nil {
 		return err
 	}
 	_ = chunks.Close() // a failure to write lasts, and shows below

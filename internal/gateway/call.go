@@ -82,7 +82,7 @@ func (c *call) send() (await bool) {
 }
 
 func (c *call) upload() {
-	_, err := copyBody(c.conn, c.client)
+	_, err := copyBody(c.conn, c.client, c.client.Length)
 	c.update(func() {
 		// After any other failure to write, the API's early answer can still be read.
 		if c.stalled = isTimeout(err); err == nil {
@@ -174,8 +174,16 @@ func (c *call) end(finished bool) (reusable *apiConn) {
 	return reusable
 }
 
-// copyBody is io.Copy through a pooled buffer.
-func copyBody(dst io.Writer, src io.Reader) (int64, error) {
+var largeBuffers = sync.Pool{New: func() any { return new([4 * bufferSize]byte) }}
+
+// copyBody is io.Copy through a pooled buffer. A body known to be large gets a
+// large one, to save system calls; a stream that may stay open for hours does not.
+func copyBody(dst io.Writer, src io.Reader, length int64) (int64, error) {
+	if length > bufferSize {
+		buffer := largeBuffers.Get().(*[4 * bufferSize]byte)
+		defer largeBuffers.Put(buffer)
+		return io.CopyBuffer(dst, src, buffer[:])
+	}
 	buffer := buffers.Get()
 	defer buffers.Put(buffer)
 	return io.CopyBuffer(dst, src, buffer)
