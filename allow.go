@@ -44,7 +44,11 @@ func (d Decision) Release() {
 // requests that have that key or address. A refusal is not an error: an error
 // means that the store failed, or that the policy has no such limit.
 func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
-	return l.AllowN(ctx, key, 1)
+	// To call AllowN would be to copy the decision, which takes a quarter as long again.
+	if limit, remaining, reset := l.engine.Hurry(ctx, key, 1); limit != nil {
+		return Decision{Allowed: true, Limit: limit.Name, Quota: limit.Quota, Remaining: remaining, Reset: time.UnixMicro(reset)}, nil
+	}
+	return decision(l.engine.Decide(ctx, key, 1, true))
 }
 
 // AllowN is Allow for a request that costs n, which is at least 1.

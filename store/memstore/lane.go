@@ -1,7 +1,6 @@
 package memstore
 
 import (
-	"runtime"
 	"sync/atomic"
 
 	"github.com/cupo/cupo/internal/meter"
@@ -30,10 +29,10 @@ func (s *Store) take(l *layout, id store.Caller) (r row, word int64) {
 		if word&openBit != 0 && atomic.CompareAndSwapInt64(&r[idWords], word, word^(openBit|takenBit)) {
 			break
 		}
-		if word&(openBit|takenBit) == 0 || tries == 64 {
+		if word&(openBit|takenBit) == 0 || tries == 8 {
 			return nil, 0
 		}
-		runtime.Gosched() // lets the other core make several decisions while it has the row's line
+		standBack()
 	}
 	if r.id() != id { // it has just been moved
 		atomic.StoreInt64(&r[idWords], word)
@@ -42,12 +41,19 @@ func (s *Store) take(l *layout, id store.Caller) (r row, word int64) {
 	return r, word
 }
 
+// standBack lets another core make many decisions while it has a row's cache
+// line. It takes about a microsecond, far less than to be woken from a lock.
+func standBack() {
+	for range 4000 { //nolint:revive // the loop is the wait
+	}
+}
+
 // release gives back a row that take returned.
 func (s *Store) release(l *layout, r row, word int64, changed bool) {
 	if changed && s.journal != nil && word&changedBit == 0 {
 		s.releaseListed(l, r, word)
 	} else {
-		atomic.StoreInt64(&r[idWords], word)
+		publish(&r[idWords], word)
 	}
 }
 
