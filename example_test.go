@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cupo/cupo"
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/policy"
 )
 
@@ -154,8 +155,8 @@ func ExampleLimiter_SetOverride() {
 func ExampleWithHook() {
 	day := policy.PerDay(10)
 	day.AlertAt = []float64{0.8}
-	lim, err := cupo.New(policy.ByKey("Authorization", day), cupo.WithHook(func(e cupo.Event) {
-		if e.Kind == cupo.Alerted {
+	lim, err := cupo.New(policy.ByKey("Authorization", day), cupo.WithHook(func(e event.Event) {
+		if e.Kind == event.Alerted {
 			fmt.Println(e.Caller, "is running out of", e.Limit)
 		}
 	}))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cupo/cupo"
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store/memstore"
 )
@@ -182,7 +183,7 @@ func TestAnOverrideThatWouldDoNothingIsRefused(t *testing.T) {
 func TestTheHookHearsOfEachOutcome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var got []string
-		d := openDesk(t, cupo.WithHook(func(e cupo.Event) {
+		d := openDesk(t, cupo.WithHook(func(e event.Event) {
 			if e.Err == nil && e.Caller.String() != cupo.KeyID("a") {
 				t.Errorf("%v is of %v", e.Kind, e.Caller)
 			}

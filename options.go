@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/engine"
 	"github.com/cupo/cupo/store"
@@ -75,6 +76,15 @@ func WithIPv6Prefix(bits int) Option {
 func WithLogger(logger *slog.Logger) Option {
 	return func(s *settings) error {
 		s.Logger = logger
+		return nil
+	}
+}
+
+// WithHook has hook told of every event, for metrics and logs. It is called
+// from many goroutines and in the request's way, so it must be quick.
+func WithHook(hook func(event.Event)) Option {
+	return func(s *settings) error {
+		s.Hook = hook
 		return nil
 	}
 }

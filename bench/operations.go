@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/cupo/cupo"
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/policy"
 )
 
@@ -16,7 +17,7 @@ func operationsRows() (rows []row) {
 		options []cupo.Option
 	}{
 		{"1,000 overrides and alerts", nil},
-		{"1,000 overrides, alerts and a hook", []cupo.Option{cupo.WithHook(func(cupo.Event) {})}},
+		{"1,000 overrides, alerts and a hook", []cupo.Option{cupo.WithHook(func(event.Event) {})}},
 	} {
 		operated := library{name: "cupo", open: func(limits []policy.Limit) (limiter, error) { return openOperated(limits, setup.options) }}
 		w := work{minuteAndDay, tenThousand, 1, func(l limiter) operation { return l.allow }}

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/cupo/cupo/internal/engine"
+	"github.com/cupo/cupo/event"
 )
 
 // latency spans a decision in memory, under a microsecond, to a slow Redis.
@@ -36,7 +36,7 @@ func (a *admin) collect(out chan<- prometheus.Metric) {
 
 	m := a.Monitor
 	for _, l := range a.Engine.Policy().Limits {
-		for _, outcome := range []engine.EventKind{engine.Admitted, engine.Refused, engine.ShadowRefused} {
+		for _, outcome := range []event.Kind{event.Admitted, event.Refused, event.ShadowRefused} {
 			counter("cupo_decisions_total", "Requests that each limit admitted, refused or, in shadow, would have refused.",
 				m.tally(l.Name).total(outcome), labels{"limit": l.Name, "outcome": outcome.String()})
 		}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/caller"
-	"github.com/cupo/cupo/internal/engine"
 )
 
 // A Monitor counts what an engine does.
@@ -52,24 +52,24 @@ func NewMonitor(ctx context.Context) *Monitor {
 
 // Hook is the engine's Hook. It runs on every decision, so it only counts:
 // keepTime finds out in which second that was.
-func (m *Monitor) Hook(e engine.Event) {
+func (m *Monitor) Hook(e event.Event) {
 	switch e.Kind {
-	case engine.Admitted, engine.ShadowRefused:
+	case event.Admitted, event.ShadowRefused:
 		m.tally(e.Limit).add(e)
-	case engine.Refused:
+	case event.Refused:
 		m.tally(e.Limit).add(e)
 		m.refused.add(e.Caller)
-	case engine.Blocked:
+	case event.Blocked:
 		m.blocked.Add(1)
 		m.refused.add(e.Caller)
-	case engine.Alerted:
+	case event.Alerted:
 		m.alerts.Add(1)
-	case engine.StoreFailed:
+	case event.StoreFailed:
 		m.undecided.Add(1)
-	case engine.Reloaded:
+	case event.Reloaded:
 		m.reloaded(e.Err)
 		m.changes.Add(1)
-	case engine.OverrideChanged, engine.UsageReset:
+	case event.OverrideChanged, event.UsageReset:
 		m.changes.Add(1)
 	}
 }
@@ -113,17 +113,17 @@ func (m *Monitor) tally(limit string) *tally {
 // to the same cache line.
 type tally struct {
 	stripes [16]struct {
-		byKind [engine.ShadowRefused + 1]atomic.Int64
+		byKind [event.ShadowRefused + 1]atomic.Int64
 		_      [96]byte
 	}
 	history history
 }
 
-func (t *tally) add(e engine.Event) {
+func (t *tally) add(e event.Event) {
 	t.stripes[spread(e.Caller, len(t.stripes))].byKind[e.Kind].Add(1)
 }
 
-func (t *tally) total(kind engine.EventKind) (n int64) {
+func (t *tally) total(kind event.Kind) (n int64) {
 	for i := range t.stripes {
 		n += t.stripes[i].byKind[kind].Load()
 	}

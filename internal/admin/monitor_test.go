@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/admin/api"
 	"github.com/cupo/cupo/internal/caller"
-	"github.com/cupo/cupo/internal/engine"
 	"github.com/cupo/cupo/policy"
 )
 
@@ -92,22 +92,22 @@ func TestHookLosesNothingAndAllocatesNothing(t *testing.T) {
 	for range 8 {
 		all.Go(func() {
 			for i := range uint64(1000) {
-				m.Hook(engine.Event{Kind: engine.Admitted, Limit: "hour", Caller: caller.ID{Lo: i}})
+				m.Hook(event.Event{Kind: event.Admitted, Limit: "hour", Caller: caller.ID{Lo: i}})
 			}
 		})
 	}
 	all.Wait()
-	same(t, "admitted", m.tally("hour").total(engine.Admitted), 8000)
+	same(t, "admitted", m.tally("hour").total(event.Admitted), 8000)
 	same(t, "allocations", testing.AllocsPerRun(100, func() {
-		m.Hook(engine.Event{Kind: engine.Admitted, Limit: "hour"})
-		m.Hook(engine.Event{Kind: engine.Refused, Limit: "hour"})
+		m.Hook(event.Event{Kind: event.Admitted, Limit: "hour"})
+		m.Hook(event.Event{Kind: event.Refused, Limit: "hour"})
 	}), 0)
 }
 
 func BenchmarkHook(b *testing.B) {
-	for _, kind := range []engine.EventKind{engine.Admitted, engine.Refused} {
+	for _, kind := range []event.Kind{event.Admitted, event.Refused} {
 		b.Run(kind.String(), func(b *testing.B) {
-			m, e := NewMonitor(b.Context()), engine.Event{Kind: kind, Limit: "minute"}
+			m, e := NewMonitor(b.Context()), event.Event{Kind: kind, Limit: "minute"}
 			for b.Loop() {
 				e.Caller.Lo++
 				m.Hook(e)

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/admin/api"
-	"github.com/cupo/cupo/internal/engine"
 )
 
 const historySeconds = 300
@@ -66,7 +66,7 @@ func (m *Monitor) sample(second int64) {
 	defer m.mu.Unlock()
 	m.sampled = max(second, 0)
 	for _, t := range *m.tallies.Load() {
-		t.history.record(point{m.sampled, t.total(engine.Admitted), t.total(engine.Refused) + t.total(engine.ShadowRefused)})
+		t.history.record(point{m.sampled, t.total(event.Admitted), t.total(event.Refused) + t.total(event.ShadowRefused)})
 	}
 }
 

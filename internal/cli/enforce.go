@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/engine"
 	"github.com/cupo/cupo/internal/reload"
@@ -125,7 +126,7 @@ func (e *enforcer) reload(path string, content []byte, err error) {
 	if err == nil {
 		err = e.engine.Reload(p)
 	} else if e.admin != nil { // the engine tells only of what reaches it
-		e.admin.monitor.Hook(engine.Event{Kind: engine.Reloaded, Err: err})
+		e.admin.monitor.Hook(event.Event{Kind: event.Reloaded, Err: err})
 	}
 	if err != nil {
 		e.logger.Error("keeping the old policy", "file", path, "error", err)

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/engine"
 	"github.com/cupo/cupo/store/memstore"
@@ -21,8 +22,8 @@ import (
 type tally struct{ atomic.Int64 }
 
 func (n *tally) watch(c *engine.Config) {
-	c.Alerts, c.Hook = true, func(e engine.Event) {
-		if e.Kind == engine.Alerted {
+	c.Alerts, c.Hook = true, func(e event.Event) {
+		if e.Kind == event.Alerted {
 			n.Add(1)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
@@ -89,7 +90,7 @@ func (e *Engine) Hurry(ctx context.Context, name string, cost int64) (binding *p
 	}
 	if hook := e.config.Hook; hook != nil {
 		for _, l := range d.limits {
-			hook(Event{Kind: Admitted, Limit: l.Name, Caller: id})
+			hook(event.Event{Kind: event.Admitted, Limit: l.Name, Caller: id})
 		}
 	}
 	return d.limits[index].Limit, remaining, reset
@@ -114,7 +115,7 @@ func (e *Engine) Decide(ctx context.Context, name string, cost int64, spend bool
 		if c.overrides.blocked(&h) {
 			exchanges.Put(x)
 			if spend {
-				e.config.tell(Event{Kind: Blocked, Caller: id})
+				e.config.tell(event.Event{Kind: event.Blocked, Caller: id})
 			}
 			return Verdict{Wait: blockedWait.Microseconds(), Never: true}, nil
 		}

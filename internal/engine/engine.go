@@ -22,6 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/alert"
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/wire"
@@ -39,7 +40,7 @@ type Config struct {
 	// Accept, if set, can refuse a valid policy that the front end cannot enforce.
 	Accept func(*policy.Policy) error
 	// Hook is told of events, on the goroutine where they happen.
-	Hook func(Event)
+	Hook func(event.Event)
 	// Alerts has the policy's alerts raised and sent. It is for live traffic only.
 	Alerts bool
 	// Timed is told how long a sample of HTTP decisions took, and how much of that in the store.
@@ -73,7 +74,7 @@ func New(p *policy.Policy, config Config) (*Engine, error) {
 // finish under the policy that admitted them.
 func (e *Engine) Reload(p *policy.Policy) error {
 	err := e.load(p)
-	e.config.tell(Event{Kind: Reloaded, Err: err})
+	e.config.tell(event.Event{Kind: event.Reloaded, Err: err})
 	return err
 }
 
@@ -81,7 +82,7 @@ func (e *Engine) Reload(p *policy.Policy) error {
 func (e *Engine) ReloadFile(path string) error {
 	p, err := policy.Load(path)
 	if err != nil {
-		e.config.tell(Event{Kind: Reloaded, Err: err})
+		e.config.tell(event.Event{Kind: event.Reloaded, Err: err})
 		return err
 	}
 	return e.Reload(p)

@@ -5,49 +5,19 @@ import (
 	"math"
 	"time"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/alert"
-	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/store"
 )
 
-// An Event is something that the engine did. It is small enough to be passed in registers.
-type Event struct {
-	Kind   EventKind
-	Limit  string
-	Caller caller.ID
-	Err    error
-}
-
-// An EventKind says what happened.
-type EventKind uint8
-
-// The kinds of event. The first three are one limit's outcome for one request:
-// a limit that had room for a request that another refused has none.
-const (
-	Admitted EventKind = iota + 1
-	Refused
-	ShadowRefused
-	Blocked
-	Alerted
-	StoreFailed
-	Reloaded // with Err, the old policy stays
-	OverrideChanged
-	UsageReset
-)
-
-func (k EventKind) String() string {
-	names := [...]string{"", "admitted", "refused", "shadow_refused", "blocked", "alerted", "store_failed", "reloaded", "override_changed", "usage_reset"}
-	return names[int(k)%len(names)]
-}
-
-func (c *Config) tell(e Event) {
+func (c *Config) tell(e event.Event) {
 	if c.Hook != nil {
 		c.Hook(e)
 	}
 }
 
 func (e *Engine) alerted(a alert.Alert) {
-	e.config.tell(Event{Kind: Alerted, Limit: a.Limit.Name, Caller: a.Caller})
+	e.config.tell(event.Event{Kind: event.Alerted, Limit: a.Limit.Name, Caller: a.Caller})
 }
 
 // timedEvery keeps the cost of reading the clock off most decisions.
@@ -65,7 +35,7 @@ func (x *Exchange) ask(ctx context.Context, charges []store.Charge) (now int64, 
 		defer func(start time.Time) { x.inStore += time.Since(start) }(time.Now())
 	}
 	if now, err = x.contract.counters.Decide(ctx, charges); err != nil {
-		config.tell(Event{Kind: StoreFailed, Err: err})
+		config.tell(event.Event{Kind: event.StoreFailed, Err: err})
 		return now, err
 	}
 	if config.Hook != nil {
@@ -80,16 +50,16 @@ func (x *Exchange) ask(ctx context.Context, charges []store.Charge) (now int64, 
 func (x *Exchange) tellOutcomes(charges []store.Charge) {
 	admitted := store.Admitted(charges)
 	for i := range charges {
-		c, kind := &charges[i], Admitted
+		c, kind := &charges[i], event.Admitted
 		switch {
 		case c.Refused && c.Mode == store.Shadow:
-			kind = ShadowRefused
+			kind = event.ShadowRefused
 		case c.Refused:
-			kind = Refused
+			kind = event.Refused
 		case !admitted || c.Mode > store.Shadow:
 			continue
 		}
-		x.contract.config.Hook(Event{Kind: kind, Limit: x.limitOf(c).Name, Caller: c.Caller})
+		x.contract.config.Hook(event.Event{Kind: kind, Limit: x.limitOf(c).Name, Caller: c.Caller})
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/wire"
 	"github.com/cupo/cupo/policy"
@@ -111,7 +112,7 @@ func (e *Engine) admit(ctx context.Context, r *Request, x *Exchange, cost int64,
 	} else if id, blocked := c.blocks(&who, selected.limits); blocked && !selected.exempt {
 		x.fail(&blockedReply)
 		if spend {
-			e.config.tell(Event{Kind: Blocked, Caller: id})
+			e.config.tell(event.Event{Kind: event.Blocked, Caller: id})
 		}
 	} else if err := x.decide(ctx); err != nil {
 		if slices.ContainsFunc(x.charges, func(c store.Charge) bool { return !x.limitOf(&c).Shadow }) {

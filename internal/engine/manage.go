@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
@@ -90,7 +91,7 @@ func (e *Engine) RemoveOverride(ctx context.Context, ref caller.Ref) error {
 func (e *Engine) changeOverride(ctx context.Context, ref caller.Ref, value string) error {
 	err := e.contract.Load().overrides.shelf.Apply(ctx, store.Change{Key: e.Widen(ref).String(), Value: value})
 	if err == nil {
-		e.config.tell(Event{Kind: OverrideChanged, Caller: e.idOf(ref)})
+		e.config.tell(event.Event{Kind: event.OverrideChanged, Caller: e.idOf(ref)})
 	}
 	return err
 }

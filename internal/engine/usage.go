@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
@@ -123,6 +124,6 @@ func (e *Engine) Reset(ctx context.Context, ref caller.Ref, names ...string) err
 	if err := e.config.Store.Sync(); err != nil {
 		return err
 	}
-	e.config.tell(Event{Kind: UsageReset, Caller: e.idOf(ref)})
+	e.config.tell(event.Event{Kind: event.UsageReset, Caller: e.idOf(ref)})
 	return nil
 }
