@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cupo/cupo"
@@ -20,7 +21,10 @@ func tailRows() (rows []row) {
 			return openCupoWith(limits, cupo.WithStore(memstore.New(memstore.WithMaxCallers(100_000))))
 		}},
 	} {
-		rows = append(rows, row{"Tail, p99.9 while the table " + t.name, "µs", under, []contender{{"cupo", t.start}}})
+		for _, from := range []string{"its start", "when it was due"} {
+			start := func() (trial, error) { return t.start(from != "its start") }
+			rows = append(rows, row{"Tail, p99.9 from " + from + ", while the table " + t.name, "µs", under, []contender{{"cupo", start}}})
+		}
 	}
 	return rows
 }
@@ -34,13 +38,14 @@ type tail struct {
 	open    func([]policy.Limit) (limiter, error)
 }
 
-// tailGap is the time between arrivals. A decision's time runs from when it was
-// due, so a stall counts against all that it holds up.
+// tailGap is the time between arrivals. Timed from when each was due, a stall
+// counts against all the decisions that it holds up.
 const tailGap = 5 * time.Microsecond
 
 // start measures once, since a table grows only once.
-func (t tail) start() (trial, error) {
-	keys := makeKeys(t.callers)
+func (t tail) start(fromDue bool) (trial, error) {
+	keys := strings.Join(makeKeys(t.callers), "") // one object, so that the collector's work is the limiter's
+	size := len(keys) / t.callers
 	took := make([]time.Duration, max(t.callers, int(t.lasts/tailGap)))
 	lim, err := t.open(t.limits)
 	if err != nil {
@@ -53,7 +58,10 @@ func (t tail) start() (trial, error) {
 		due := time.Duration(i) * tailGap
 		for time.Since(start) < due { //nolint:revive // a sleep is far longer than the gap
 		}
-		if !lim.allow(keys[i%len(keys)]) {
+		if !fromDue {
+			due = time.Since(start)
+		}
+		if !lim.allow(keys[i%t.callers*size:][:size]) {
 			return trial{}, errRefused
 		}
 		took[i] = time.Since(start) - due

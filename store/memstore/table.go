@@ -97,10 +97,11 @@ func (t *table) rebuild(rows int, now int64, seed *seed) {
 	old := t.slab
 	t.slab, t.rows, t.room = slab{stride: t.layout.stride}, 0, 0
 	if rows > 0 {
-		// Small tables are sparse, for speed. Large ones stay 70 to 86% full, for memory.
-		slots, fullest := 3*rows, 50
+		// Small tables are sparse, for speed. Large ones stay about 70 to 86% full, for
+		// memory. Shards fill alike, so each grows by its own step, or all would grow at once.
+		slots, fullest := max(3*rows, 16), 50
 		if rows > 256 {
-			slots, fullest = rows*100/70, 86
+			slots, fullest = rows*100/(67+t.shard%7), 86
 		}
 		t.words = slices.Grow(t.words, slots*t.stride) // rounds up to what is really allocated
 		t.slots = cap(t.words) / t.stride
