@@ -101,6 +101,7 @@ func TestARaiseStopsTheRefusalsAndOutlivesAKill(t *testing.T) {
 	d.stdin = " Bearer " + customer + "\n"
 	d.run(0, "reset - hour", "hour 1h 0 4 4", " 4 100 96")
 	d.run(0, "override "+id+" hour=3")
+	d.run(1, "override $KEY --plan gold", "name one of: pro")
 	d.kill()
 	d.run(1, "usage", "no answer", "--admin")
 	openDesk(t, d.home).answers(200, 200, 200, 429)

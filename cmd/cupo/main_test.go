@@ -1,7 +1,10 @@
 package main
 
 import (
+	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -31,5 +34,13 @@ func TestCommands(t *testing.T) {
 func exits(ts *testscript.TestScript, _ bool, args []string) {
 	if err := ts.Exec(args[1], args[2:]...); err == nil || err.Error() != "exit status "+args[0] {
 		ts.Fatalf("got %v, want exit status %s", err, args[0])
+	}
+}
+
+// An empty container and Windows have no zone files.
+func TestTimeZonesAreEmbedded(t *testing.T) {
+	packages, err := exec.CommandContext(t.Context(), "go", "list", "-deps").Output()
+	if err != nil || !slices.Contains(strings.Fields(string(packages)), "time/tzdata") {
+		t.Errorf("time/tzdata is not linked (%v)", err)
 	}
 }

@@ -14,7 +14,7 @@ func docsCommand() *cobra.Command {
 		Short: "Write the API's rate-limit page",
 		Long: `Docs writes the page that tells an API's users about its limits: the quotas and
 their endpoints, what counts, the headers, a real refusal, how long to wait, and
-retry code in JavaScript, Python and Go.
+retry code in JavaScript, Python and Go. The page goes to standard output.
 
 Add your own words with a limit's description and the policy's docs section.
 Callers, shadow limits and alerts never appear.`,

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -75,8 +74,8 @@ func (f *enforceFlags) run(cmd *cobra.Command, path string, accept func(*policy.
 		return err
 	}
 	defer func() { err = errors.Join(err, e.store.Close()) }()
-	if e.listener, err = net.Listen("tcp", f.listen); err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
+	if e.listener, err = listen("listen", f.listen); err != nil {
+		return err
 	}
 	defer e.listener.Close()
 
@@ -144,11 +143,11 @@ var headerName = regexp.MustCompile(`^[\w-]+$`)
 // check finds the mistakes in the flags, and returns the network that they describe.
 func (f *enforceFlags) check() (caller.Network, error) {
 	network := caller.Network{Header: http.CanonicalHeaderKey(f.clientIPHeader), IPv6Prefix: f.ipv6Prefix}
-	if _, _, err := net.SplitHostPort(f.listen); err != nil {
-		return network, usageErrorf("--listen: want HOST:PORT, such as 127.0.0.1:8080 or :8080")
+	if err := checkAddress("listen", f.listen, "127.0.0.1:8080 or :8080"); err != nil {
+		return network, err
 	}
-	if _, _, err := net.SplitHostPort(f.admin.address); err != nil && f.admin.address != "" {
-		return network, usageErrorf("--admin: want HOST:PORT, such as %s", defaultAdmin)
+	if err := checkAddress("admin", f.admin.address, defaultAdmin); err != nil && f.admin.address != "" {
+		return network, err
 	}
 	if !headerName.MatchString(f.clientIPHeader) {
 		return network, usageErrorf("--client-ip-header: %q is not the name of a header", f.clientIPHeader)

@@ -20,7 +20,9 @@ It overwrites neither. If FILE is -, it only prints the policy.`,
 		Example: `  cupo init
   cupo init shop.yaml
   cupo init -`,
-		Args: cobra.MaximumNArgs(1),
+		Args: func(cmd *cobra.Command, args []string) error {
+			return exactArgs()(cmd, args[min(len(args), 1):])
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := "policy.yaml"
 			if len(args) > 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"net"
 	"net/url"
 	"os"
@@ -44,12 +43,12 @@ func (f *listenerFlags) listen(ctx context.Context) (*adminListener, error) {
 	if err != nil {
 		return nil, err
 	}
-	ln, err := net.Listen("tcp", cmp.Or(f.address, defaultAdmin))
+	ln, err := listen("admin", cmp.Or(f.address, defaultAdmin))
 	if err != nil && f.address == "" {
-		ln, err = net.Listen("tcp", "127.0.0.1:0")
+		ln, err = listen("admin", "127.0.0.1:0")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --admin", err)
+		return nil, err
 	}
 	return &adminListener{ln, token, admin.NewMonitor(ctx)}, nil
 }

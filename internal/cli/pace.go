@@ -3,8 +3,6 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"net"
 	"net/netip"
 	"regexp"
 	"time"
@@ -30,7 +28,7 @@ type paceFlags struct {
 func paceCommand() *cobra.Command {
 	var f paceFlags
 	cmd := &cobra.Command{
-		Use:   "pace URL",
+		Use:   "pace URL [--policy FILE]",
 		Short: "Call someone else's API within its rate limits",
 		Long: `Pace is a local proxy in front of the API at URL. Use its address as the base URL,
 from any language: each request waits until the quota has room, and a refused
@@ -90,9 +88,9 @@ func (f *paceFlags) pace(cmd *cobra.Command, address string) (err error) {
 	}
 	config.Pace = append(config.Pace, pace.WithClient(f.override(p.Client, cmd.Flags())))
 
-	ln, err := net.Listen("tcp", f.listen)
+	ln, err := listen("listen", f.listen)
 	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
+		return err
 	}
 	logger.Info("serving", "listen", ln.Addr().String(), "url", config.Server.URL(ln.Addr()), "upstream", upstream.Origin(), "policy", p.Name, "store", storeName)
 	defer logger.Info("stopped")
@@ -107,9 +105,9 @@ func (f *paceFlags) check(flags *pflag.FlagSet) error {
 			return usageErrorf("--allow-host: want a name or an address, with no scheme or port")
 		}
 	}
-	switch _, _, err := net.SplitHostPort(f.listen); {
+	switch err := checkAddress("listen", f.listen, "127.0.0.1:8081"); {
 	case err != nil:
-		return usageErrorf("--listen: want HOST:PORT, such as 127.0.0.1:8081")
+		return err
 	case f.policy == "" && f.store.location.Value.String() != inMemory:
 		return usageErrorf("--store needs --policy, which says what to count")
 	case f.policy == "" && flags.Changed("share"):

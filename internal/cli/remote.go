@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,7 +23,8 @@ import (
 
 const keyHelp = `KEY is an API key, its sha256: id, an address or a CIDR, or - to read it from
 standard input. Only a key's hash is sent or shown. The token is CUPO_ADMIN_TOKEN
-or, for a server on this machine, the one that it keeps in the state folder.`
+or, for a server on this machine, the one that it keeps in the state folder.
+The server must have been started with --admin.`
 
 func takesKey(command string) bool {
 	return command == "usage" || command == "override" || command == "reset"
@@ -42,12 +42,15 @@ func (f *remoteFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.json, "json", false, "print JSON in place of tables")
 	flags.BoolVar(&f.isKey, "key", false, "read KEY as an API key, whatever it looks like")
 	typedOnly(flags, "key")
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if e, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
 			return usageErrorf("--%s needs a value", e.GetFlag().Name)
 		}
 		if e, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 			return usageErrorf("--%s cannot take that value", e.GetFlag().Name)
+		}
+		if meant := flagMeant(cmd, err); meant != "" {
+			return usageErrorf("unknown flag; did you mean --%s?", meant)
 		}
 		return usageErrorf("unknown flag; if it is a key that starts with a dash, put it after the flags and --")
 	})
@@ -62,7 +65,7 @@ type subject struct {
 func (f *remoteFlags) subject(cmd *cobra.Command, text string) (subject, error) {
 	if text == "-" {
 		var err error
-		if text, err = bufio.NewReader(cmd.InOrStdin()).ReadString('\n'); err != nil && !errors.Is(err, io.EOF) {
+		if text, err = readLine(cmd); err != nil {
 			return subject{}, fmt.Errorf("reading KEY from standard input: %w", err)
 		}
 	}
@@ -115,6 +118,16 @@ func (f *remoteFlags) connect(cmd *cobra.Command) (*remote, error) {
 		cmd.PrintErrln("The server's store is down: any counts are this node's own.")
 	}
 	return &remote{c, cmd, f.json, status.Policy}, nil
+}
+
+// connectAbout is connect for a command about the caller that key names.
+func (f *remoteFlags) connectAbout(cmd *cobra.Command, key string) (*remote, subject, error) {
+	who, err := f.subject(cmd, key)
+	if err != nil {
+		return nil, who, err
+	}
+	server, err := f.connect(cmd)
+	return server, who, err
 }
 
 func (r *remote) limits() (names []string) {

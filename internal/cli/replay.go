@@ -10,11 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/cupo/cupo/internal/replay"
 	"github.com/cupo/cupo/internal/replay/accesslog"
@@ -60,7 +57,7 @@ counted on standard error. Large logs are sorted in an encrypted temporary file.
 	}
 	cmd.Flags().BoolVar(&output.each, "each", false, "print a JSON line for each request in place of the report")
 	cmd.Flags().BoolVar(&output.json, "json", false, "print the report as JSON")
-	cmd.Flags().StringVar(&output.html, "html", "", "also write the report, with charts, to this `file`")
+	cmd.Flags().StringVar(&output.html, "html", "", "also write the report, with charts, to this `FILE`")
 	return cmd
 }
 
@@ -74,6 +71,9 @@ func runReplay(cmd *cobra.Command, policyPath string, paths []string, output rep
 	}
 	p, err := policy.Load(policyPath)
 	if err != nil {
+		if _, swapped := policy.Load(paths[len(paths)-1]); swapped == nil {
+			return usageErrorf("POLICY comes before the logs")
+		}
 		return err
 	}
 	size, err := measureLogs(paths)
@@ -157,46 +157,4 @@ func openInput(cmd *cobra.Command, path string) (io.ReadCloser, error) {
 		return io.NopCloser(cmd.InOrStdin()), nil
 	}
 	return os.Open(path)
-}
-
-// A replayProgress shows one bar for reading and then another for deciding.
-type replayProgress struct {
-	out io.Writer
-	bar *progressbar.ProgressBar
-}
-
-func newReplayProgress(stderr, each io.Writer, size int64) *replayProgress {
-	onTerminal := func(w io.Writer) bool {
-		file, ok := w.(*os.File)
-		return ok && term.IsTerminal(int(file.Fd()))
-	}
-	p := &replayProgress{out: io.Discard}
-	if onTerminal(stderr) && !onTerminal(each) {
-		p.out = stderr
-	}
-	p.start("Reading", size)
-	return p
-}
-
-func (p *replayProgress) start(stage string, total int64) {
-	if total == 0 { // the bar takes only a positive or an unknown total
-		total = -1
-	}
-	p.bar = progressbar.NewOptions64(total, progressbar.OptionSetDescription(stage), progressbar.OptionSetWriter(p.out),
-		progressbar.OptionSetVisibility(p.out != io.Discard), progressbar.OptionShowBytes(stage == "Reading"),
-		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-}
-
-// Write counts bytes as read. A live log outgrows its bar, which is no failure.
-func (p *replayProgress) Write(read []byte) (int, error) {
-	_ = p.bar.Add(len(read))
-	return len(read), nil
-}
-
-func (p *replayProgress) decided(done, total int64) {
-	if done == 0 {
-		_ = p.bar.Finish()
-		p.start("Deciding", total)
-	}
-	_ = p.bar.Set64(done)
 }

@@ -10,7 +10,7 @@ func resetCommand() *cobra.Command {
 	var f remoteFlags
 	cmd := &cobra.Command{
 		Use:   "reset KEY [LIMIT...]",
-		Short: "Forget a caller's usage on a running server",
+		Short: "Forget a caller's usage",
 		Long: `Forget what a caller has used of the named limits, or of all. Its override stays.
 
 ` + keyHelp,
@@ -20,11 +20,7 @@ func resetCommand() *cobra.Command {
 			if len(args) == 0 {
 				return usageErrorf("missing KEY")
 			}
-			who, err := f.subject(cmd, args[0])
-			if err != nil {
-				return err
-			}
-			server, err := f.connect(cmd)
+			server, who, err := f.connectAbout(cmd, args[0])
 			if err != nil {
 				return err
 			}

@@ -49,7 +49,6 @@ policy, under XDG_STATE_HOME. Servers that share quotas need a Redis or Valkey.`
 	flags.StringVar(&f.upstreamHost, "upstream-host", "", "`HOST` header for the API (default the client's, or an https upstream's own)")
 	flags.DurationVar(&f.upstreamTimeout, "upstream-timeout", gateway.DefaultUpstreamTimeout, "longest wait for the API to start an answer")
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", server.DefaultDrainTimeout, "longest wait for the requests in flight when stopping")
-	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
 
@@ -60,7 +59,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, policyPath string) error {
 	}
 	if f.tlsCert != "" {
 		if config.Server.TLS, err = reload.TLS(cmd.Context(), f.tlsCert, f.tlsKey, newLogger(cmd)); err != nil {
-			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+			return fmt.Errorf("--tls-cert and --tls-key: %w; name a PEM certificate chain and its private key", err)
 		}
 	}
 	f.admin.demo = f.demo
@@ -93,6 +92,9 @@ func (f *serveFlags) config() (gateway.Config, error) {
 	}
 	if f.demo == (f.upstream != "") {
 		return config, usageErrorf("give either --upstream URL or --demo")
+	}
+	if (f.tlsCert == "") != (f.tlsKey == "") {
+		return config, usageErrorf("give both --tls-cert and --tls-key; they may name one file")
 	}
 	if f.upstreamTimeout <= 0 || f.drainTimeout <= 0 {
 		return config, usageErrorf("--upstream-timeout and --drain-timeout must be more than 0")

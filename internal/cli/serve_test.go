@@ -120,6 +120,8 @@ func TestServeNamesTheFlagAtFault(t *testing.T) {
 		{"--upstream=api.invalid:3000", "--upstream: want a URL", exitUsage},
 		{"--demo --upstream-host=http://api.invalid", "--upstream-host", exitUsage},
 		{"--demo --listen=8080", "--listen", exitUsage},
+		{"--demo --listen=:99999", "--listen", exitUsage},
+		{"--demo --admin=9090", "--admin", exitUsage},
 		{"--demo --store=elsewhere", "--store", exitUsage},
 		{"--demo --store=", "--store", exitUsage},
 		{"--demo --on-store-error=ignore", "--on-store-error", exitUsage},

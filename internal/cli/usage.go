@@ -13,7 +13,7 @@ func usageCommand() *cobra.Command {
 	var top int
 	cmd := &cobra.Command{
 		Use:   "usage [KEY]",
-		Short: "Show a caller's usage on a running server",
+		Short: "Show a caller's usage, or the heaviest callers",
 		Long: `Show what a caller has used of each limit, and spend nothing. With no KEY, list
 the heaviest and the most refused callers.
 
@@ -30,11 +30,7 @@ the heaviest and the most refused callers.
 			case len(args) == 0:
 				return listCallers(cmd, &f, top)
 			}
-			who, err := f.subject(cmd, args[0])
-			if err != nil {
-				return err
-			}
-			server, err := f.connect(cmd)
+			server, who, err := f.connectAbout(cmd, args[0])
 			if err != nil {
 				return err
 			}

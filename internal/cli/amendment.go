@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/cupo/cupo/internal/admin/api"
+	"github.com/cupo/cupo/policy"
+)
+
+// An amendment is the terms that were typed. Those that are nil stay as they are.
+type amendment struct {
+	quotas          map[string]int64
+	plan, note      *string
+	expires         *time.Time
+	exempt, blocked bool
+}
+
+func (a amendment) setsQuotas() bool { return len(a.quotas) > 0 || a.plan != nil && *a.plan != "" }
+func (a amendment) setsTerms() bool  { return a.setsQuotas() || a.exempt || a.blocked }
+func (a amendment) empty() bool {
+	return !a.setsTerms() && a.plan == nil && a.note == nil && a.expires == nil
+}
+
+var quotaPattern = regexp.MustCompile(`^([\w-]+)=(\d[\d_]*)$`)
+
+func (f *overrideFlags) amendment(flags *pflag.FlagSet, quotas []string) (a amendment, err error) {
+	a = amendment{quotas: map[string]int64{}, exempt: f.exempt, blocked: f.blocked}
+	for _, arg := range quotas {
+		name, digits, _ := strings.Cut(arg, "=")
+		quota, err := strconv.ParseInt(strings.ReplaceAll(digits, "_", ""), 10, 64)
+		if _, repeated := a.quotas[name]; err != nil || repeated || !quotaPattern.MatchString(arg) {
+			return a, usageErrorf("after KEY, give each limit once as LIMIT=QUOTA, such as minute=600")
+		}
+		a.quotas[name] = quota
+	}
+	if flags.Changed("plan") {
+		a.plan = &f.plan
+	}
+	if flags.Changed("note") {
+		a.note = &f.note
+	}
+	switch {
+	case a.exempt && a.blocked, a.setsQuotas() && (a.exempt || a.blocked):
+		err = usageErrorf("choose one of --exempt, --blocked, and quotas or a plan")
+	case flags.Changed("for") && flags.Changed("until"):
+		err = usageErrorf("choose one of --for and --until")
+	case flags.Changed("for"):
+		a.expires, err = expiryAfter(f.lasts)
+	case flags.Changed("until"):
+		a.expires, err = expiryAt(f.until)
+	}
+	return a, err
+}
+
+func expiryAfter(text string) (*time.Time, error) {
+	if text == "ever" {
+		return new(time.Time), nil
+	}
+	length, err := policy.ParseWindow(text)
+	if err != nil {
+		return nil, usageErrorf("--for: want a length such as 30m, 24h or 7d, or ever")
+	}
+	return new(time.Now().Add(length.Duration()).UTC()), nil
+}
+
+func expiryAt(text string) (*time.Time, error) {
+	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil && at.After(time.Now()) {
+			return new(at.UTC()), nil
+		}
+	}
+	return nil, usageErrorf(`--until: want a time in the future, as YYYY-MM-DD, "YYYY-MM-DD HH:MM" or RFC 3339`)
+}
+
+// amend stores old, which may be nil, with a's changes.
+func (r *remote) amend(who subject, old *api.Override, a amendment) error {
+	if err := r.checkLimits(slices.Collect(maps.Keys(a.quotas))); err != nil {
+		return err
+	}
+	if old == nil && !a.setsTerms() {
+		return errors.New("this caller has no override yet: add LIMIT=QUOTA, --plan, --exempt or --blocked")
+	}
+	o := api.Override{Exempt: a.exempt, Blocked: a.blocked}
+	if old != nil && (!a.setsTerms() || old.Exempt == a.exempt && old.Blocked == a.blocked) {
+		o = *old
+	}
+	for _, name := range r.limits() { // which leaves out those that a reload has removed
+		_, typed := a.quotas[name]
+		if quota, had := o.Quotas[name]; had && !typed {
+			a.quotas[name] = quota
+		}
+	}
+	o.Quotas = a.quotas
+	if a.plan != nil {
+		if _, known := r.policy.Plans[*a.plan]; !known && *a.plan != "" {
+			if len(r.policy.Plans) == 0 {
+				return errors.New("the policy has no plans; add some there, or give quotas as LIMIT=QUOTA")
+			}
+			return fmt.Errorf("the policy has no such plan; add it there, or name one of: %s", strings.Join(slices.Sorted(maps.Keys(r.policy.Plans)), ", "))
+		}
+		o.Plan = *a.plan
+	}
+	if a.expires != nil {
+		o.Expires = *a.expires
+	}
+	if a.note != nil {
+		o.Note = who.conceal(*a.note)
+	}
+	return r.SetOverride(r.cmd.Context(), who.Ref, o)
+}
+
+// conceal puts the key's id in its place, since notes are often pasted from the caller's message.
+func (s subject) conceal(note string) string {
+	const shortest = 8 // a shorter key would be found inside ordinary words
+	if len(s.key) < shortest {
+		return note
+	}
+	return strings.ReplaceAll(note, s.key, s.String())
+}
