@@ -80,6 +80,16 @@ func supportCase(t *testing.T, s *server, b *tab) {
 		t.Errorf("%d more were admitted after the raise, want 3", got)
 	}
 
+	eval[bool](b, `asked = 0, agree = false, window.confirm = () => (asked++, agree), true`)
+	b.tabTo("#remove")
+	b.press(kb.Enter)
+	b.tabTo("#usage button")
+	b.press(kb.Enter)
+	b.await("asked === 2")
+	if _, kept := s.engine.Override(acme); !kept || s.spend(1) != 0 || b.sent("/reset") > 0 {
+		t.Error("a change was made though it was declined")
+	}
+	eval[bool](b, `agree = true`)
 	b.tabTo("#remove")
 	b.press(kb.Enter)
 	b.see("#usage", "of 5")

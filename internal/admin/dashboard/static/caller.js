@@ -31,12 +31,16 @@ export function callerPage(refresh, id) {
     onclick({ target }) {
       if (!target.matches("button")) return;
       const limits = target.value ? [target.value] : [];
-      act(resetOutcome, `Reset ${target.value || "every limit"}.`, "POST", `callers/${path}/reset`, { limits });
+      const what = target.value || "every limit";
+      if (!confirm(`Forget what ${id} has used of ${what}? This cannot be undone.`)) return;
+      act(resetOutcome, `Reset ${what}.`, "POST", `callers/${path}/reset`, { limits });
     },
   });
   const form = overrideForm({
     save: (override) => act(overrideOutcome, "Override saved.", "PUT", `overrides/${path}`, override),
-    remove: () => act(overrideOutcome, "Override removed.", "DELETE", `overrides/${path}`),
+    remove: async () =>
+      confirm(`Remove the override of ${id}? The policy’s terms will apply at once.`) &&
+      act(overrideOutcome, "Override removed.", "DELETE", `overrides/${path}`),
   });
 
   return {
