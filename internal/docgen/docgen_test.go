@@ -150,3 +150,10 @@ func TestAddressesBecomeLinks(t *testing.T) {
 	p := parse(t, "limits: {m: {quota: 5, window: 1m}}\ndocs: {contact: 'See https://example.com/a_b, or api_help@example.com.'}")
 	expect(t, write(t, p, "en", docgen.HTML), `<a href="https://example.com/a_b">`, `<a href="mailto:api_help@example.com">`)
 }
+
+func TestARouteForEveryPathLeavesNothingUnlimited(t *testing.T) {
+	page := write(t, parse(t, `
+limits: {a: {quota: 1, window: 1m}, b: {quota: 2, window: 1m}}
+routes: [{paths: [/login], limits: [a]}, {paths: ["/{rest...}"], limits: [b]}]`), "en", docgen.Markdown)
+	expect(t, page, "| Any other request | `b` |", "!Not limited")
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -39,8 +40,13 @@ func publicRoutes(sources []policy.Route, public limits) routes {
 	return append(rows, rest)
 }
 
+var anyPath = regexp.MustCompile(`^/\{[^/]*\.\.\.\}$`)
+
 func newRoute(source policy.Route, public limits) route {
 	r := route{Paths: source.Paths, Hosts: source.Hosts}
+	if slices.ContainsFunc(r.Paths, anyPath.MatchString) {
+		r.Paths = nil
+	}
 	for _, method := range source.Methods {
 		r.Methods = append(r.Methods, strings.ToUpper(method))
 	}
