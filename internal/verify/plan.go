@@ -188,6 +188,9 @@ func (p *Plan) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s\nThis sends at most %d requests and takes about %s. It spends real quota.\n",
 		p.target, p.Requests, brief(max(p.Duration.Round(time.Second), time.Second)))
+	if p.policy.Key.Present() && p.target.key == "" {
+		b.WriteString("The request has no key, so it is counted by address. Give one with --key or CUPO_KEY.\n")
+	}
 	for _, l := range p.limits {
 		if l.skip == "" {
 			fmt.Fprintf(&b, "  %s: exhausted once, so whoever shares it is refused until it reopens\n", l.Name)
