@@ -29,7 +29,7 @@ are as for serve. The source's examples/ has a configuration for each proxy.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.trustedProxies = append(f.trustedProxies, "127.0.0.0/8", "::1")
 			return f.run(cmd, args[0], decide.Accept, func(ctx context.Context, e *enforcer) error {
-				config := server.Config{Logger: e.logger}
+				config := server.Config{Logger: e.logger, DrainTimeout: f.drainTimeout}
 				e.announce(config.URL(e.listener.Addr()))
 				defer e.logger.Info("stopped")
 				return server.Serve(ctx, e.listener, decide.New(e.engine, e.network, e.logger), config)

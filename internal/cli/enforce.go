@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -21,6 +22,10 @@ import (
 	"github.com/cupo/cupo/store"
 )
 
+// defaultDrain leaves time for the admin listener, pending alerts and the last
+// save within the 10 seconds after which Docker kills.
+const defaultDrain = 6 * time.Second
+
 // enforceFlags are the flags of every command that enforces a policy on live traffic.
 type enforceFlags struct {
 	listen         string
@@ -29,6 +34,7 @@ type enforceFlags struct {
 	trustedProxies []string
 	clientIPHeader string
 	ipv6Prefix     int
+	drainTimeout   time.Duration
 }
 
 func (f *enforceFlags) register(flags *pflag.FlagSet) {
@@ -38,6 +44,7 @@ func (f *enforceFlags) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.trustedProxies, "trusted-proxies", nil, "`CIDR,...` of the proxies that may name the client")
 	flags.StringVar(&f.clientIPHeader, "client-ip-header", caller.ForwardedFor, "`HEADER` in which trusted proxies name the client")
 	flags.IntVar(&f.ipv6Prefix, "ipv6-prefix", caller.DefaultIPv6Prefix, "leading `BITS` of an IPv6 address that make one caller")
+	flags.DurationVar(&f.drainTimeout, "drain-timeout", defaultDrain, "longest wait for the requests in flight when stopping")
 }
 
 // An enforcer is an engine and what it runs on.
@@ -70,6 +77,9 @@ func (f *enforceFlags) run(cmd *cobra.Command, path string, accept func(*policy.
 	if err != nil {
 		return err
 	}
+	if p.Name == commonName && f.store.isRedis() {
+		return errCommonName
+	}
 	if e.store, e.storeName, err = f.store.open(p.Name, e.logger); err != nil {
 		return err
 	}
@@ -82,7 +92,7 @@ func (f *enforceFlags) run(cmd *cobra.Command, path string, accept func(*policy.
 	// These outlast the drain, so that health checks and metrics show it.
 	background, stop := context.WithCancel(context.WithoutCancel(cmd.Context()))
 	defer stop()
-	config := engine.Config{Store: e.store, Network: e.network, Logger: e.logger, Accept: accept, Alerts: true}
+	config := engine.Config{Store: e.store, Network: e.network, Logger: e.logger, Accept: keepName(p.Name, accept), Alerts: true}
 	if e.admin, err = f.admin.listen(background); err != nil {
 		return err
 	} else if e.admin != nil {
@@ -121,7 +131,6 @@ func (e *enforcer) reload(path string, content []byte, err error) {
 	if err == nil {
 		p, err = policy.Parse(path, content)
 	}
-	old := e.engine.Policy()
 	if err == nil {
 		err = e.engine.Reload(p)
 	} else if e.admin != nil { // the engine tells only of what reaches it
@@ -130,10 +139,6 @@ func (e *enforcer) reload(path string, content []byte, err error) {
 	if err != nil {
 		e.logger.Error("keeping the old policy", "file", path, "error", err)
 		return
-	}
-	if p.Name != old.Name {
-		e.logger.Warn("the policy's name changed, so the counts and overrides of the old name no longer apply; change it back to restore them",
-			"old", old.Name, "new", p.Name)
 	}
 	e.logger.Info("policy reloaded", "file", path, "policy", p.Name)
 }
@@ -154,6 +159,9 @@ func (f *enforceFlags) check() (caller.Network, error) {
 	}
 	if f.ipv6Prefix < 1 || f.ipv6Prefix > 128 {
 		return network, usageErrorf("--ipv6-prefix: want 1 to 128")
+	}
+	if f.drainTimeout <= 0 {
+		return network, usageErrorf("--drain-timeout must be more than 0")
 	}
 	for _, text := range f.trustedProxies {
 		proxies, err := caller.ParseNetwork(strings.TrimSpace(text))

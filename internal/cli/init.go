@@ -16,7 +16,9 @@ func initCommand() *cobra.Command {
 		Short: "Write a commented starter policy",
 		Long: `Init writes a starter policy to FILE, or to policy.yaml. Beside it goes
 policy.schema.json, with which editors complete and check the policy.
-It overwrites neither. If FILE is -, it only prints the policy.`,
+It overwrites neither. If FILE is -, it only prints the policy.
+
+The policy is named after FILE or, if that is policy.yaml, after its folder.`,
 		Example: `  cupo init
   cupo init shop.yaml
   cupo init -`,
@@ -24,13 +26,13 @@ It overwrites neither. If FILE is -, it only prints the policy.`,
 			return exactArgs()(cmd, args[min(len(args), 1):])
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			path := "policy.yaml"
+			path := starter.DefaultFile
 			if len(args) > 0 {
 				path = args[0]
 			}
 			switch {
 			case path == "-":
-				_, err := cmd.OutOrStdout().Write(starter.Policy)
+				_, err := cmd.OutOrStdout().Write(starter.Policy(starter.DefaultFile))
 				cmd.PrintErrln("For editors, save the schema beside the policy: cupo schema >", starter.SchemaName)
 				return err
 			case strings.EqualFold(filepath.Ext(path), ".json"):

@@ -122,10 +122,29 @@ func TestReloadsDropNoRequestAndShowTheirFailures(t *testing.T) {
 	s.await("keeping the old policy")
 	s.shows("/v1/status", `"error":"`+s.path)
 	s.shows("/metrics", "cupo_last_reload_failed 1")
-	s.edit("{name: other, limits: {busy: {quota: 2000000, window: 1h}}}")
-	s.await("name changed")
+	s.edit("limits: {busy: {quota: 2000000, window: 1h}}")
+	s.await("policy reloaded")
 	s.shows("/v1/status", `"quota":2000000`)
 	s.shows("/metrics", "cupo_last_reload_failed 0")
+}
+
+func TestAReloadCannotChangeTheName(t *testing.T) {
+	s := startLive(t, "--demo")
+	s.edit("{name: other, limits: {busy: {quota: 2000000, window: 1h}}}")
+	s.await("name changed")
+	s.shows("/v1/status", `"quota":1000000`)
+	s.shows("/metrics", "cupo_last_reload_failed 1")
+}
+
+func TestASecondPolicyOfTheSameNameIsToldToTakeAnother(t *testing.T) {
+	s := startLive(t, "--demo")
+	var stderr strings.Builder
+	root := rootCommand()
+	root.SetErr(&stderr)
+	root.SetArgs([]string{"decide", s.path, "--listen", s.Listen})
+	if status := execute(t.Context(), root); status != exitFailure || !strings.Contains(stderr.String(), `called "live", give this one its own name`) {
+		t.Errorf("exit status %d: %s", status, &stderr)
+	}
 }
 
 func TestDemoPrintsALinkWithTheToken(t *testing.T) {

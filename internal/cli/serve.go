@@ -16,10 +16,10 @@ import (
 
 type serveFlags struct {
 	enforceFlags
-	upstream, upstreamHost        string
-	demo                          bool
-	tlsCert, tlsKey               string
-	upstreamTimeout, drainTimeout time.Duration
+	upstream, upstreamHost string
+	demo                   bool
+	tlsCert, tlsKey        string
+	upstreamTimeout        time.Duration
 }
 
 func serveCommand() *cobra.Command {
@@ -48,7 +48,6 @@ policy, under XDG_STATE_HOME. Servers that share quotas need a Redis or Valkey.`
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `FILE` with the certificate's private key")
 	flags.StringVar(&f.upstreamHost, "upstream-host", "", "`HOST` header for the API (default the client's, or an https upstream's own)")
 	flags.DurationVar(&f.upstreamTimeout, "upstream-timeout", gateway.DefaultUpstreamTimeout, "longest wait for the API to start an answer")
-	flags.DurationVar(&f.drainTimeout, "drain-timeout", server.DefaultDrainTimeout, "longest wait for the requests in flight when stopping")
 	return cmd
 }
 
@@ -96,8 +95,8 @@ func (f *serveFlags) config() (gateway.Config, error) {
 	if (f.tlsCert == "") != (f.tlsKey == "") {
 		return config, usageErrorf("give both --tls-cert and --tls-key; they may name one file")
 	}
-	if f.upstreamTimeout <= 0 || f.drainTimeout <= 0 {
-		return config, usageErrorf("--upstream-timeout and --drain-timeout must be more than 0")
+	if f.upstreamTimeout <= 0 {
+		return config, usageErrorf("--upstream-timeout must be more than 0")
 	}
 	if u, err := url.Parse("//" + f.upstreamHost); err != nil || u.Host != f.upstreamHost {
 		return config, usageErrorf("--upstream-host: want a host such as api.example.com")

@@ -14,6 +14,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
 )
 
 const servedPolicy = "../../examples/minute-and-day.yaml"
@@ -140,6 +143,15 @@ func TestServeNamesTheFlagAtFault(t *testing.T) {
 		root.SetArgs(append([]string{"serve", servedPolicy, "--listen", taken.Addr().String()}, strings.Fields(c.flags)...))
 		if status := execute(t.Context(), root); status != c.status || !strings.Contains(stderr.String(), c.want) {
 			t.Errorf("%s: exit status %d, want %d and %q in:\n%s", c.flags, status, c.status, c.want, &stderr)
+		}
+	}
+}
+
+func TestTheSlowestStopEndsBeforeDockerKills(t *testing.T) {
+	const alerts, save, docker = 2 * time.Second, time.Second, 10 * time.Second
+	for _, cmd := range []*cobra.Command{serveCommand(), decideCommand()} {
+		if drain, err := cmd.Flags().GetDuration("drain-timeout"); err != nil || drain+adminDrainTimeout+alerts+save > docker {
+			t.Errorf("%s drains for %s (%v)", cmd.Name(), drain, err)
 		}
 	}
 }

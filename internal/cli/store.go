@@ -55,7 +55,7 @@ func (f *storeFlags) open(policyName string, logger *slog.Logger) (_ store.Store
 	switch location := f.location.Value.String(); {
 	case location == inMemory:
 		return memstore.New(memstore.WithMaxCallers(f.maxCallers)), inMemory, nil
-	case strings.HasPrefix(location, "redis://"), strings.HasPrefix(location, "rediss://"):
+	case f.isRedis():
 		return f.openRedis(location, onError, logger)
 	case isFilePath(location):
 		return f.openFile(location, logger)
@@ -64,10 +64,19 @@ func (f *storeFlags) open(policyName string, logger *slog.Logger) (_ store.Store
 		if err != nil {
 			return nil, "", fmt.Errorf("there is no folder for the state file: %w\n%s", err, chooseWritablePath)
 		}
-		return f.openFile(filepath.Join(folder, stateFileName(policyName)), logger)
+		s, path, err := f.openFile(filepath.Join(folder, stateFileName(policyName)), logger)
+		if errors.Is(err, filestore.ErrLocked) {
+			err = fmt.Errorf("%w\nIf that process enforces another policy called %q, give this one its own name, with a line such as: name: shop-api", err, policyName)
+		}
+		return s, path, err
 	default:
 		return nil, "", usageErrorf("--store: want memory, a file's path such as ./quotas.db, or a URL such as redis://HOST:6379 (for Valkey too; rediss:// for TLS)")
 	}
+}
+
+func (f *storeFlags) isRedis() bool {
+	location := f.location.Value.String()
+	return strings.HasPrefix(location, "redis://") || strings.HasPrefix(location, "rediss://")
 }
 
 func (f *storeFlags) openRedis(location string, onError redisstore.Mode, logger *slog.Logger) (store.Store, string, error) {

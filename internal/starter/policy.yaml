@@ -3,6 +3,9 @@
 ## An API's rate limits. After each change, run cupo check on this file.
 ## Lines that start with one # are optional parts: uncomment those you need.
 
+## Counts and overrides are kept under this name. Give each API its own, and keep it.
+name: "NAME"
+
 ## Where requests carry their API key: a header, query or cookie.
 ## Without this section, callers are counted by address.
 key:

@@ -9,21 +9,45 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
 
 	"github.com/cupo/cupo/policy"
 )
 
-// Policy is a valid policy whose optional parts are commented out.
-//
 //go:embed policy.yaml
-var Policy []byte
+var template []byte
+
+// DefaultFile is where the policy goes if the user does not say.
+const DefaultFile = "policy.yaml"
+
+// Policy returns a valid policy, for the file at path, whose optional parts are
+// commented out. It states its name, so that renaming the file loses no counts.
+func Policy(path string) []byte {
+	return bytes.Replace(template, []byte("NAME"), []byte(nameFor(path)), 1)
+}
+
+var notInName = regexp.MustCompile(`[^\pL\pN_]+`)
+
+// nameFor prefers the folder's name to "policy", which other APIs have too.
+func nameFor(path string) string {
+	if whole, err := filepath.Abs(path); err == nil {
+		path = whole
+	}
+	for _, name := range []string{strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), filepath.Base(filepath.Dir(path))} {
+		if name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-"); name != "" && name != "policy" {
+			return name
+		}
+	}
+	return "api"
+}
 
 // SchemaName is the file beside Policy that its first line sends editors to.
 const SchemaName = "policy.schema.json"
 
 // Write creates the policy at path, which must be new.
 func Write(path string) error {
-	err := create(path, Policy)
+	err := create(path, Policy(path))
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s already exists; name another file, or - for standard output", path)
 	}

@@ -18,7 +18,7 @@ func TestOptionalPartsAreValidAloneAndTogether(t *testing.T) {
 	if _, err := WriteSchema(path); err != nil {
 		t.Fatal(err)
 	}
-	first, body, _ := strings.Cut(string(Policy), "\n")
+	first, body, _ := strings.Cut(string(Policy(path)), "\n")
 	schema, err := jsonschema.NewCompiler().Compile(filepath.Join(filepath.Dir(path), strings.TrimPrefix(first, "# yaml-language-server: $schema=")))
 	if err != nil {
 		t.Fatal(err)
@@ -47,6 +47,17 @@ func TestOptionalPartsAreValidAloneAndTogether(t *testing.T) {
 	for _, part := range parts {
 		if reflect.DeepEqual(plain, load(strings.Replace(body, part, mark.ReplaceAllString(part, "$1"), 1))) {
 			t.Errorf("uncommenting changes nothing:\n%s", part)
+		}
+	}
+}
+
+func TestTheNameIsTheFilesOrFoldersAndOutlivesARename(t *testing.T) {
+	for path, want := range map[string]string{
+		"shop/orders.yaml": "orders", "shop/policy.yaml": "shop", "policy/policy.yaml": "api",
+		`my "shop".yaml`: "my-shop", "2027.yaml": "2027", "año/.yaml": "año",
+	} {
+		if p, err := policy.Parse("renamed.yaml", Policy(path)); err != nil || p.Name != want {
+			t.Errorf("%s: got %+v, %v; want the name %s", path, p, err, want)
 		}
 	}
 }
