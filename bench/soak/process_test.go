@@ -1,0 +1,136 @@
+//go:build linux
+
+package soak
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/cupo/cupo/internal/redistest"
+)
+
+// A process is a running cupo. Its exported fields come from its log.
+type process struct {
+	Listen, Admin string
+
+	t       *testing.T
+	name    string
+	logFile string
+	cmd     *exec.Cmd
+}
+
+func build(t *testing.T, dir string) (program string) {
+	program = filepath.Join(dir, "cupo")
+	if output, err := exec.Command("go", "build", "-C", "../..", "-o", program, "./cmd/cupo").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return program
+}
+
+// start runs program in its own folder, and fails the test unless it later stops cleanly.
+func start(t *testing.T, name, program string, args ...string) *process {
+	dir := filepath.Dir(program)
+	p := &process{t: t, name: name, logFile: filepath.Join(dir, name+".log")}
+	log, err := os.Create(p.logFile)
+	check(t, err)
+	defer log.Close()
+	p.cmd = exec.Command(program, append(args, "--listen", "127.0.0.1:0", "--log-format", "json")...)
+	p.cmd.Dir, p.cmd.Stderr, p.cmd.Env = dir, log, []string{"XDG_STATE_HOME=" + filepath.Join(dir, "state")}
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	check(t, p.cmd.Start())
+	t.Cleanup(p.stop)
+	redistest.Await(t, name+" to start", func() bool {
+		for line := range strings.Lines(p.log()) {
+			if strings.Contains(line, `"msg":"serving"`) {
+				return json.Unmarshal([]byte(line), p) == nil
+			}
+		}
+		return false
+	})
+	return p
+}
+
+func (p *process) stop() {
+	_ = p.cmd.Process.Signal(syscall.SIGTERM) // Wait says if it had ended already
+	if err := p.cmd.Wait(); err != nil {
+		p.t.Errorf("%s: %v\n%s", p.name, err, p.log())
+	}
+	for line := range strings.Lines(p.log()) {
+		if !json.Valid([]byte(line)) || strings.Contains(line, "panic") {
+			p.t.Errorf("%s logged %s", p.name, line)
+		}
+	}
+}
+
+func (p *process) log() string {
+	text, _ := os.ReadFile(p.logFile)
+	return string(text)
+}
+
+func (p *process) metrics() map[string]float64 {
+	resp, err := http.Get("http://" + strings.TrimPrefix(p.Admin, "http://") + "/metrics")
+	if err != nil {
+		p.t.Error(err)
+		return nil
+	}
+	defer resp.Body.Close()
+	text, _ := io.ReadAll(resp.Body)
+	return numbers(text)
+}
+
+// numbers reads the lines that start with a name and a number.
+func numbers(text []byte) map[string]float64 {
+	found := map[string]float64{}
+	for line := range strings.Lines(string(text)) {
+		if fields := strings.Fields(line); len(fields) > 1 {
+			found[fields[0]], _ = strconv.ParseFloat(fields[1], 64)
+		}
+	}
+	return found
+}
+
+// A footprint has no goroutines for the pacing proxy, which has no metrics.
+type footprint struct{ residentMiB, goroutines, descriptors float64 }
+
+func (p *process) footprint() footprint {
+	proc := fmt.Sprintf("/proc/%d/", p.cmd.Process.Pid)
+	status, err := os.ReadFile(proc + "status")
+	check(p.t, err)
+	open, err := os.ReadDir(proc + "fd")
+	check(p.t, err)
+	f := footprint{residentMiB: numbers(status)["VmRSS:"] / 1024, descriptors: float64(len(open))}
+	if p.Admin != "" {
+		f.goroutines = p.metrics()["go_goroutines"]
+	}
+	return f
+}
+
+func (s *site) footprints() map[*process]footprint {
+	all := map[*process]footprint{s.pace: s.pace.footprint()}
+	for _, g := range s.gateways {
+		all[g] = g.footprint()
+	}
+	return all
+}
+
+// judgeFootprints leaves room for idle connections and uncollected garbage. In
+// a full run, a leak by any one kind of client would be far larger.
+func (s *site) judgeFootprints(firsts map[*process]footprint) {
+	for p, first := range firsts {
+		last := p.footprint()
+		s.t.Logf("%s: %.1f to %.1f MiB, %v to %v goroutines, %v to %v descriptors", p.name,
+			first.residentMiB, last.residentMiB, first.goroutines, last.goroutines, first.descriptors, last.descriptors)
+		if last.residentMiB > first.residentMiB+16 || last.goroutines > first.goroutines+30 || last.descriptors > first.descriptors+30 {
+			s.t.Errorf("%s grew", p.name)
+		}
+	}
+}
