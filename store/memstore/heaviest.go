@@ -9,6 +9,9 @@ import (
 
 // Heaviest implements [store.Counters]. It reads the whole table, a shard at a time.
 func (c *Counters) Heaviest(limit, n int) (callers []store.Caller) {
+	if n <= 0 {
+		return nil
+	}
 	type entry struct {
 		id   store.Caller
 		used int64
@@ -33,7 +36,7 @@ func (c *Counters) Heaviest(limit, n int) (callers []store.Caller) {
 		}
 		sh.Unlock()
 		slices.SortFunc(top, func(a, b entry) int { return cmp.Compare(b.used, a.used) })
-		if top = top[:min(len(top), n)]; n > 0 && len(top) == n {
+		if top = top[:min(len(top), n)]; len(top) == n {
 			least = top[n-1].used
 		}
 	}

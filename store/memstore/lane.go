@@ -57,12 +57,23 @@ func (s *Store) release(l *layout, r row, word int64, changed bool) {
 	}
 }
 
+// releaseListed marks the row only once it is listed. Other lanes trust the
+// mark, and a Sync after their decisions must find the row.
 func (s *Store) releaseListed(l *layout, r row, word int64) {
 	id := r.id()
-	atomic.StoreInt64(&r[idWords], word|changedBit)
-	sh := &s.shards[s.shardIndex(s.seed.hash(id))]
+	publish(&r[idWords], word)
+	hash := s.seed.hash(id)
+	sh := &s.shards[s.shardIndex(hash)]
 	sh.Lock()
-	s.journal.list(sh.table(l), id)
+	t := sh.table(l)
+	if slot, found := t.find(id, hash); found { // it may have moved
+		r = t.row(slot)
+		flags := r.shut()
+		if flags&changedBit == 0 {
+			s.journal.list(t, id)
+		}
+		r.setFlags(flags | changedBit)
+	}
 	sh.Unlock()
 }
 

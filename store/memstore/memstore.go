@@ -5,6 +5,7 @@
 package memstore
 
 import (
+	"math"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
@@ -58,6 +59,9 @@ func New(options ...Option) *Store {
 		option(s)
 	}
 	shards := min(max(s.maxCallers/shardSize, 1), 1<<16)
+	if s.maxCallers >= math.MaxInt32 { // no bound is meant, and many small tables would waste memory
+		shards = DefaultMaxCallers / shardSize
+	}
 	s.shards = make([]shard, 1<<(bits.Len64(uint64(shards))-1))
 	for i := range s.shards {
 		s.shards[i].index, s.shards[i].due = i, meter.Forever
