@@ -27,30 +27,35 @@ type Limiter struct {
 
 // Load returns a limiter for the policy file at path.
 func Load(path string, options ...Option) (*Limiter, error) {
-	p, err := policy.Load(path)
+	config, err := configure(options)
 	if err != nil {
 		return nil, err
 	}
-	return New(p, options...)
+	p, err := policy.Load(path, config.PolicyOptions()...)
+	if err != nil {
+		return nil, err
+	}
+	return newLimiter(p, config)
 }
 
 // New returns a limiter for p, which must not change afterwards.
 // It counts in memory unless it is given [WithStore].
 func New(p *policy.Policy, options ...Option) (*Limiter, error) {
-	var s settings
-	s.Alerts = true
-	for _, option := range options {
-		if err := option(&s); err != nil {
-			return nil, err
-		}
+	config, err := configure(options)
+	if err != nil {
+		return nil, err
 	}
+	return newLimiter(p, config)
+}
+
+func newLimiter(p *policy.Policy, config engine.Config) (*Limiter, error) {
 	l := &Limiter{}
-	if s.Store == nil {
+	if config.Store == nil {
 		l.own = memstore.New()
-		s.Store = l.own
+		config.Store = l.own
 	}
 	var err error
-	if l.engine, err = engine.New(p, s.Config); err != nil {
+	if l.engine, err = engine.New(p, config); err != nil {
 		return nil, err
 	}
 	return l, nil

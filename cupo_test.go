@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -57,6 +59,27 @@ func TestAnIdentityTakesThePlaceOfTheKey(t *testing.T) {
 		// Without an identity, the address counts.
 		l.get(200, client, "Key", "3")
 		l.get(429, client, "Key", "4")
+	})
+}
+
+func TestWithAnIdentityAPolicyCountsByKeyWithoutNamingOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "api.yaml")
+		if err := os.WriteFile(path, []byte(`limits: {minute: {quota: 1, window: 1m, per: [key, header.Team]}}`), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := cupo.Load(path); err == nil {
+			t.Error("it loads with neither a key nor an identity")
+		}
+		lim, err := cupo.Load(path, cupo.WithIdentity(func(r *http.Request) (id, plan string) { return r.Header.Get("User"), "" }))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer lim.Close()
+		l := limiter{Limiter: lim, t: t}
+		l.get(200, client, "User", "ana", "Team", "red")
+		l.get(429, client, "User", "ana", "Team", "red")
+		l.get(200, client, "User", "eva", "Team", "red")
 	})
 }
 

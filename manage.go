@@ -37,8 +37,9 @@ type Override struct {
 }
 
 // SetOverride replaces the override of who: a key, its [KeyID], an address or
-// a CIDR. The caller keeps its usage so far. When SetOverride returns, the
-// override is in the store; other nodes apply it within a second.
+// a CIDR. An IPv6 address, or a network within one caller's prefix, stands for
+// that whole prefix. The caller keeps its usage so far. When SetOverride
+// returns, the override is in the store; other nodes apply it within a second.
 func (l *Limiter) SetOverride(ctx context.Context, who string, o Override) error {
 	return l.engine.SetOverride(ctx, refOf(who), engine.Override(o))
 }
@@ -80,6 +81,10 @@ func (l *Limiter) Heaviest(ctx context.Context, n int) ([]Usage, error) {
 }
 
 // Reset forgets what who has used of the named limits, or of all if none is named.
+//
+// A limit whose Per has several parts counts each combination under an id of its
+// own, which [Limiter.Heaviest] shows. Only that id resets it: with a key or an
+// address, it is an error to name the limit, and "all" leaves it out.
 func (l *Limiter) Reset(ctx context.Context, who string, limits ...string) error {
 	return l.engine.Reset(ctx, refOf(who), limits...)
 }

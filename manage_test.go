@@ -3,6 +3,7 @@ package cupo_test
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -198,5 +199,76 @@ func TestTheHookHearsOfEachOutcome(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Errorf("heard %q", got)
 		}
+	})
+}
+
+func (d desk) reload(yaml string) {
+	d.Helper()
+	p, err := policy.Parse("api.yaml", []byte(yaml))
+	if err == nil {
+		err = d.Reload(p)
+	}
+	if err != nil {
+		d.Fatal(err)
+	}
+}
+
+func TestOverridesAreReturnedAsCopies(t *testing.T) {
+	d := openDesk(t)
+	d.set("a", cupo.Override{Quotas: policy.Quotas{"minute": 6}})
+	d.Overrides()[cupo.KeyID("a")].Quotas["minute"] = 99
+	d.shows("a", "minute 0/6, day 0/100")
+}
+
+func TestAnOverrideThatAReloadLeavesBehindIsReportedAndHidesNothing(t *testing.T) {
+	var log strings.Builder
+	d := openDesk(t, cupo.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	d.set("listed", cupo.Override{Plan: "silver"})
+	d.set("a", cupo.Override{Quotas: policy.Quotas{"day": 6}})
+	if d.reload(managed); log.Len() > 0 {
+		t.Errorf("the same policy logged %s", &log)
+	}
+	d.reload(strings.NewReplacer("day", "daily", "silver", "bronze").Replace(managed))
+	d.shows("listed", "minute 0/5, daily 0/500")
+	if got := log.String(); !strings.Contains(got, "overrides=2") || !strings.Contains(got, "limit day, plan silver") {
+		t.Errorf("logged %q", got)
+	}
+}
+
+func TestANetworkWithinOneCallerStandsForThatCaller(t *testing.T) {
+	st := memstore.New()
+	defer st.Close()
+	d := openDesk(t, cupo.WithStore(st))
+	d.set("2001:db8:0:1::/64", cupo.Override{Quotas: policy.Quotas{"address": 7}})
+	d.shows("2001:db8:0:2::1", "minute 0/2, day 0/100, address 0/7")
+
+	// One that was set under another prefix can still be removed.
+	openDesk(t, cupo.WithStore(st), cupo.WithIPv6Prefix(64)).set("2001:db8:0:3::1", cupo.Override{Blocked: true})
+	if err := d.RemoveOverride(t.Context(), "2001:db8:0:3::/64"); err != nil {
+		t.Fatal(err)
+	}
+	if all := d.Overrides(); len(all) != 1 || all["2001:db8::/56"].Quotas == nil {
+		t.Errorf("the overrides are %v", all)
+	}
+}
+
+func TestAResetThatCannotReachALimitSaysWhatDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := openDesk(t)
+		d.reload("key: {header: Authorization}\nlimits: {pair: {quota: 1, window: 1m, per: [key, ip]}}")
+		d.answers(200, "/", "a", client)
+		for _, names := range [][]string{nil, {"pair"}} {
+			if err := d.Reset(t.Context(), "a", names...); err == nil || !strings.Contains(err.Error(), "Heaviest") {
+				t.Errorf("resetting %q gave %v", names, err)
+			}
+		}
+		if none, _ := d.Heaviest(t.Context(), -1); len(none) > 0 {
+			t.Errorf("fewer than none are %v", none)
+		}
+		top, _ := d.Heaviest(t.Context(), 1)
+		if err := d.Reset(t.Context(), top[0].Caller, "pair"); err != nil {
+			t.Fatal(err)
+		}
+		d.answers(200, "/", "a", client)
 	})
 }

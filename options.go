@@ -16,6 +16,16 @@ type Option func(*settings) error
 
 type settings struct{ engine.Config }
 
+func configure(options []Option) (engine.Config, error) {
+	s := settings{engine.Config{Alerts: true}}
+	for _, option := range options {
+		if err := option(&s); err != nil {
+			return s.Config, err
+		}
+	}
+	return s.Config, nil
+}
+
 // WithStore keeps the counters in st, which the program closes after the limiter.
 // The default is a memstore, which starts empty.
 func WithStore(st store.Store) Option {
@@ -28,8 +38,8 @@ func WithStore(st store.Store) Option {
 // WithIdentity lets an application that has authenticated a request say who sent
 // it, and on which of the policy's plans. The identity takes the place of the
 // policy's key. A request with an empty one is counted by its address, and an
-// empty or unknown plan leaves the limits' own quotas. Limits that have no Per
-// count by it; a policy that spells out "per: key" still has to name a key.
+// empty or unknown plan leaves the limits' own quotas. Limits count by it
+// if their Per is empty or has "key", and the policy need not name a key.
 func WithIdentity(identify func(*http.Request) (id, plan string)) Option {
 	return func(s *settings) error {
 		s.Identify = identify

@@ -23,7 +23,7 @@ const (
 
 // Load reads and validates the policy in a YAML or JSON file. If the file can
 // be opened but is not valid, the error is [Errors].
-func Load(path string) (*Policy, error) {
+func Load(path string, options ...Option) (*Policy, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -33,12 +33,12 @@ func Load(path string) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, data)
+	return Parse(path, data, options...)
 }
 
 // Parse is [Load] for a file's contents. The filename appears in errors and,
 // without its folder and extension, is the policy's default name.
-func Parse(filename string, data []byte) (*Policy, error) {
+func Parse(filename string, data []byte, options ...Option) (*Policy, error) {
 	r := &report{file: filename, places: map[field]place{}, unread: map[field]bool{}, damaged: map[field]bool{}}
 	node := r.document(data)
 	if node == nil {
@@ -49,7 +49,7 @@ func Parse(filename string, data []byte) (*Policy, error) {
 	if p.Name == "" {
 		p.Name = strings.TrimSuffix(base, filepath.Ext(base))
 	}
-	if err := p.validate(r); err != nil {
+	if err := p.validate(r, options); err != nil {
 		return nil, err
 	}
 	return &p, nil

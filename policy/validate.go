@@ -9,17 +9,29 @@ import (
 
 // Validate returns nil, or [Errors] with everything that is wrong with p.
 // [Load] and [Parse] have already called it.
-func (p *Policy) Validate() error { return p.validate(new(report)) }
+func (p *Policy) Validate(options ...Option) error { return p.validate(new(report), options) }
+
+// An Option says something of the program that will enforce a policy.
+type Option func(*checker)
+
+// WithIdentity says that the program supplies each caller's identity, so that
+// the policy can count by key without saying where one is. cupo.Load passes it
+// by itself; pass it to read a policy for cupo.New or a reload.
+func WithIdentity() Option { return func(c *checker) { c.identified = true } }
 
 // A checker holds a policy to the rules that do not depend on how it was written.
 type checker struct {
 	*report
-	policy *Policy
-	limits map[string]*Limit
+	policy     *Policy
+	limits     map[string]*Limit
+	identified bool
 }
 
-func (p *Policy) validate(r *report) error {
+func (p *Policy) validate(r *report, options []Option) error {
 	c := &checker{report: r, policy: p, limits: map[string]*Limit{}}
+	for _, option := range options {
+		option(c)
+	}
 	c.checkName(root.child("name"))
 	c.checkKey(root.child("key"))
 	c.checkLimits(root.child("limits"))
@@ -64,7 +76,9 @@ func (c *checker) checkKey(at field) {
 	c.checkStatuses(at.child("invalid_status"), key.InvalidStatus)
 }
 
-func (c *checker) lacksKey() bool { return !c.policy.Key.Present() && !c.damaged[root.child("key")] }
+func (c *checker) lacksKey() bool {
+	return !c.identified && !c.policy.Key.Present() && !c.damaged[root.child("key")]
+}
 
 func (c *checker) checkStatuses(at field, statuses Statuses) {
 	for i, status := range statuses {

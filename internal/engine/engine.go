@@ -49,6 +49,14 @@ type Config struct {
 	sender *alert.Sender // nil without Alerts
 }
 
+// PolicyOptions returns the options under which a policy is read and validated.
+func (c *Config) PolicyOptions() []policy.Option {
+	if c.Identify == nil {
+		return nil
+	}
+	return []policy.Option{policy.WithIdentity()}
+}
+
 // An Engine enforces one policy at a time. It is safe for concurrent use.
 type Engine struct {
 	config    Config
@@ -80,7 +88,7 @@ func (e *Engine) Reload(p *policy.Policy) error {
 
 // ReloadFile is Reload of the policy at path.
 func (e *Engine) ReloadFile(path string) error {
-	p, err := policy.Load(path)
+	p, err := policy.Load(path, e.config.PolicyOptions()...)
 	if err != nil {
 		e.config.tell(event.Event{Kind: event.Reloaded, Err: err})
 		return err
@@ -89,7 +97,7 @@ func (e *Engine) ReloadFile(path string) error {
 }
 
 func (e *Engine) load(p *policy.Policy) error {
-	err := p.Validate()
+	err := p.Validate(e.config.PolicyOptions()...)
 	if err == nil && e.config.Accept != nil {
 		err = e.config.Accept(p)
 	}
@@ -116,6 +124,7 @@ func (e *Engine) load(p *policy.Policy) error {
 		e.config.sender.SetWebhook(webhook)
 	}
 	e.contract.Store(c)
+	c.warnOfStaleOverrides()
 	return nil
 }
 

@@ -28,36 +28,33 @@ func (m MistakeError) Error() string { return string(m) }
 
 func mistakef(format string, args ...any) error { return MistakeError(fmt.Sprintf(format, args...)) }
 
-// Widen makes a single IPv6 address stand for the network that it is counted
-// by. Overrides are kept under that name.
+// Widen makes an IPv6 address, or a network within one caller, stand for the
+// network that it is counted by. Overrides are kept under that name, unless
+// they were set under a longer prefix.
 func (e *Engine) Widen(ref caller.Ref) caller.Ref {
-	if ref.Network.IsSingleIP() {
-		ref.Network = e.config.Network.Prefix(ref.Network.Addr())
+	if ref.Network.IsValid() && e.hasCounters(ref) {
+		if _, kept := e.contract.Load().overrides.get(ref); !kept {
+			ref.Network = e.config.Network.Prefix(ref.Network.Addr())
+		}
 	}
 	return ref
 }
 
-// Overrides returns the overrides in force. Their Quotas must not be changed.
+// Overrides returns copies of the overrides in force.
 func (e *Engine) Overrides() map[caller.Ref]Override {
 	o := e.contract.Load().overrides
 	o.mu.RLock()
 	defer o.mu.RUnlock()
 	all := make(map[caller.Ref]Override, len(o.records))
 	for ref, r := range o.records {
-		all[ref] = r.Override
+		all[ref] = r.clone()
 	}
 	return all
 }
 
 // Override returns the override that was set for ref itself.
 func (e *Engine) Override(ref caller.Ref) (_ Override, ok bool) {
-	o := e.contract.Load().overrides
-	o.mu.RLock()
-	defer o.mu.RUnlock()
-	if r := o.records[e.Widen(ref)]; r != nil {
-		return r.Override, true
-	}
-	return Override{}, false
+	return e.contract.Load().overrides.get(e.Widen(ref))
 }
 
 // CountOverrides returns how many are in force.
@@ -114,13 +111,9 @@ func (c *contract) checkOverride(ref caller.Ref, o *Override) error {
 		return mistakef("the note is longer than %d bytes", MaxNoteBytes)
 	}
 
-	var names []string // of the limits that this caller's terms can change
-	for _, l := range c.ownLimits() {
-		if !l.global && l.counts(ref) {
-			names = append(names, l.Name)
-		}
-	}
-	if len(names) == 0 && !ref.Network.IsValid() && (!o.Blocked || !c.policy.Key.Present()) {
+	names := c.changeable(ref)
+	hasKeys := c.policy.Key.Present() || c.config.Identify != nil
+	if len(names) == 0 && !ref.Network.IsValid() && (!o.Blocked || !hasKeys) {
 		return MistakeError("no limit counts by key: name the caller by its address")
 	}
 	for name, quota := range o.Quotas {
@@ -132,6 +125,47 @@ func (c *contract) checkOverride(ref caller.Ref, o *Override) error {
 		}
 	}
 	return nil
+}
+
+// changeable names the limits that a caller's terms can change.
+func (c *contract) changeable(ref caller.Ref) (names []string) {
+	for _, l := range c.ownLimits() {
+		if !l.global && l.counts(ref) {
+			names = append(names, l.Name)
+		}
+	}
+	return names
+}
+
+// warnOfStaleOverrides reports those that name a plan or a limit that the policy
+// no longer has for their caller. They are kept, since it may come back.
+func (c *contract) warnOfStaleOverrides() {
+	c.overrides.mu.RLock()
+	defer c.overrides.mu.RUnlock()
+	limits := make(map[string]*limit, len(c.limits))
+	for _, l := range c.limits {
+		limits[l.Name] = l
+	}
+	var callers []string
+	missing := map[string]bool{}
+	for ref, r := range c.overrides.records {
+		stale := false
+		if _, ok := c.policy.Plans[r.Plan]; !ok && r.Plan != "" {
+			stale, missing["plan "+r.Plan] = true, true
+		}
+		for name := range r.Quotas {
+			if l := limits[name]; l == nil || !l.counts(ref) {
+				stale, missing["limit "+name] = true, true
+			}
+		}
+		if stale {
+			callers = append(callers, ref.String())
+		}
+	}
+	if len(callers) > 0 {
+		c.config.Logger.Warn("some overrides name what the policy no longer has for their callers, and that part has no effect; set them again or remove them",
+			"overrides", len(callers), "first", slices.Min(callers), "missing", strings.Join(slices.Sorted(maps.Keys(missing)), ", "))
+	}
 }
 
 func listOrNone(names []string) string {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"strings"
 )
 
 // Middleware returns next behind the policy.
@@ -47,9 +48,24 @@ func setFields(header http.Header, fields []Field, lines []string) {
 	if len(lines) < len(fields) {
 		lines = make([]string, len(fields))
 	}
+	if len(header) > 0 {
+		dropOtherSpellings(header, fields)
+	}
 	for i, f := range fields {
 		lines[i] = f.Value
 		header[f.Name] = lines[i : i+1 : i+1]
+	}
+}
+
+// dropOtherSpellings removes what a handler has put straight into the map, as
+// under "X-RateLimit-Limit", which would be sent beside the field.
+func dropOtherSpellings(header http.Header, fields []Field) {
+	for name := range header {
+		for i := range fields {
+			if len(name) == len(fields[i].Name) && strings.EqualFold(name, fields[i].Name) {
+				delete(header, name)
+			}
+		}
 	}
 }
 

@@ -153,3 +153,16 @@ func TestAPanicGoesOnSettlesAs500AndReleasesTheSlot(t *testing.T) {
 	a.handler = obey
 	a.expect("200 429", "GET /")
 }
+
+func TestAHandlersOwnSpellingOfAHeaderIsReplacedToo(t *testing.T) {
+	a := serve(t, `limits: {minute: {quota: 5, window: 1m}}`)
+	a.handler = func(w http.ResponseWriter, _ *http.Request) {
+		w.Header()["X-RateLimit-Limit"] = []string{"999"}
+	}
+	r := a.send("GET /").has("X-Ratelimit-Limit: 5")
+	for name, lines := range r.header {
+		if lines[0] == "999" {
+			t.Errorf("%s is sent too", name)
+		}
+	}
+}

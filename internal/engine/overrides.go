@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,11 @@ type Override struct {
 	Blocked bool          `json:"blocked,omitempty"`
 	Expires time.Time     `json:"expires,omitzero"`
 	Note    string        `json:"note,omitempty"`
+}
+
+func (o Override) clone() Override {
+	o.Quotas = maps.Clone(o.Quotas)
+	return o
 }
 
 // blockedWait is what a blocked caller of Allow is told, since a block has no reopening.
@@ -133,6 +139,16 @@ func (o *overrides) close() {
 			r.expiry.Stop()
 		}
 	}
+}
+
+// get returns a copy of the override that is kept under ref.
+func (o *overrides) get(ref caller.Ref) (_ Override, ok bool) {
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	if r := o.records[ref]; r != nil {
+		return r.clone(), true
+	}
+	return Override{}, false
 }
 
 // mayHave is false for nearly every key that has no override.

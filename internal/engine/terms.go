@@ -75,7 +75,7 @@ func (c *contract) quota(l *limit, h *holder) (quota int64, exempt bool) {
 		return l.Quota, false
 	}
 
-	plan := "" // a caller is on one plan: the first that is named
+	onPlan := false // a caller is on one plan: the first that is named and exists
 	for _, t := range [...]*terms{override, listed, {Caller: policy.Caller{Plan: h.plan}}} {
 		if t == nil {
 			continue
@@ -86,9 +86,9 @@ func (c *contract) quota(l *limit, h *holder) (quota int64, exempt bool) {
 		if quota, ok := t.Quotas[l.Name]; ok {
 			return quota, false
 		}
-		if plan == "" {
-			plan = t.Plan
-			if quota, ok := c.policy.Plans[plan][l.Name]; ok {
+		if plan, exists := c.policy.Plans[t.Plan]; exists && !onPlan {
+			onPlan = true
+			if quota, ok := plan[l.Name]; ok {
 				return quota, false
 			}
 		}

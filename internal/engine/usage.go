@@ -118,6 +118,9 @@ func (e *Engine) Reset(ctx context.Context, ref caller.Ref, names ...string) err
 	if len(known) == 0 || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(known, name) }) {
 		return mistakef("there is no such limit to reset; this caller's are: %s", listOrNone(known))
 	}
+	if err := c.checkReach(ctx, charges, len(names) > 0); err != nil {
+		return err
+	}
 	if _, err := c.counters.Decide(ctx, charges); err != nil {
 		return err
 	}
@@ -126,4 +129,30 @@ func (e *Engine) Reset(ctx context.Context, ref caller.Ref, names ...string) err
 	}
 	e.config.tell(event.Event{Kind: event.UsageReset, Caller: e.idOf(ref)})
 	return nil
+}
+
+// checkReach keeps a reset from passing for done where it cannot be. A limit of
+// several parts counts under a hash of them all, which one part does not lead to.
+func (c *contract) checkReach(ctx context.Context, charges []store.Charge, named bool) error {
+	looks := slices.Clone(charges)
+	for i := range looks {
+		looks[i].Mode = store.Adjust
+	}
+	if _, err := c.counters.Decide(ctx, looks); err != nil {
+		return err
+	}
+	var missed []string
+	reached := false
+	for _, look := range looks {
+		if l := c.limits[look.Limit]; len(l.parts) == 1 || look.Used > 0 {
+			reached = true
+		} else if look.Limit == l.index {
+			missed = append(missed, l.Name)
+		}
+	}
+	if len(missed) == 0 || reached && !named {
+		return nil
+	}
+	return mistakef("this caller has no counter in %s, which counts each combination of its per under an id of its own; "+
+		"reset that id, which `cupo usage` with no key shows (in Go, Heaviest)", listOrNone(missed))
 }
