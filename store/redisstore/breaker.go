@@ -20,12 +20,13 @@ type outage struct {
 	cause error
 	began time.Time
 	// caller is whose call failed. On a cluster, it is that slot that must come back.
-	caller store.Caller
+	caller  store.Caller
+	arrears arrears
 }
 
 // trip starts an outage, and returns the error for those who met it.
 func (s *Store) trip(failed *rueidis.Client, err error, who store.Caller) error {
-	down := &outage{s.target.explain(err), time.Now(), who}
+	down := &outage{cause: s.target.explain(err), began: time.Now(), caller: who}
 	// A straggler on connections that were replaced belongs to the last outage.
 	if !s.isClosed() && failed == s.client.Load() && s.outage.CompareAndSwap(nil, down) {
 		s.logger.Error("Redis is down", "on_store_error", s.mode.String(), "error", down.cause)
@@ -52,7 +53,9 @@ func (s *Store) awaitRecovery(down *outage) {
 		}
 		old := s.client.Swap(&client)
 		s.logger.Info("Redis is back", "after", time.Since(down.began).Round(time.Millisecond))
+		debts := down.arrears.collect()
 		s.outage.Store(nil)
+		s.sendChores(debts)
 		(*old).Close()
 		return
 	}

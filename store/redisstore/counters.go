@@ -68,7 +68,11 @@ func (c *counters) decide(charges []store.Charge) (int64, error) {
 	}
 	c.endLeases(charges)
 	if down := s.outage.Load(); down != nil {
-		return c.fallBack(charges, down.cause)
+		now, err := c.fallBack(charges, down.cause)
+		if s.mode == Local {
+			down.arrears.add(c, charges)
+		}
+		return now, err
 	}
 	v, now, debts := c.recall(charges)
 	if v == refused {
@@ -91,7 +95,7 @@ func (c *counters) decide(charges []store.Charge) (int64, error) {
 		c.ask(r)
 		c.endWrite(charges)
 	}
-	if r.err != nil {
+	if r.err != nil { // Redis may have made the charge, so it is not owed
 		return c.fallBack(charges, r.err)
 	}
 	c.startLeases(charges)

@@ -15,8 +15,8 @@ type Mode uint8
 // The modes.
 const (
 	// Local keeps enforcing from this node's memory, starting from the last
-	// counts that it saw. Each node may then admit all that remained, and Redis
-	// is never told of it.
+	// counts that it saw. Each node may then admit all that remained. When Redis
+	// is back, it is charged with what still counts.
 	Local Mode = iota
 	// Allow admits everything and counts nothing.
 	Allow
@@ -87,6 +87,9 @@ func (c *counters) decideApart(charges []store.Charge) (int64, error) {
 	local := pick(charges, settlesLocally)
 	c.decideLocally(local.charges)
 	local.answer(charges)
+	if down := c.store.outage.Load(); down != nil {
+		down.arrears.add(c, local.charges)
+	}
 
 	rest := pick(charges, func(charge *store.Charge) bool { return !settlesLocally(charge) })
 	now, err := c.Decide(context.Background(), rest.charges)

@@ -145,7 +145,7 @@ func (s *Store) Stats() Stats {
 	return Stats{s.local.Stats(), s.calls.Load(), s.errors.Load(), s.fallbacks.Load(), s.outage.Load() != nil}
 }
 
-// Sync implements [store.Store]. It fails during an outage, whose decisions Redis never learns.
+// Sync implements [store.Store]. It fails during an outage, whose decisions Redis has not heard of.
 func (s *Store) Sync() error {
 	if down := s.outage.Load(); down != nil {
 		return down.cause

@@ -1,0 +1,53 @@
+package redisstore
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/cupo/cupo/internal/meter"
+	"github.com/cupo/cupo/internal/redistest"
+	"github.com/cupo/cupo/store"
+	"github.com/cupo/cupo/store/storetest"
+)
+
+func TestRedisIsChargedWithWhatStillCountsOfAnOutage(t *testing.T) {
+	var clock storetest.Clock
+	server := redistest.Start(t)
+	limits := []store.Limit{{Key: "minute", Rule: store.Rule{Window: 60 * meter.Second}}}
+	for algorithm := range meter.Concurrent {
+		limits = append(limits, store.Limit{Key: algorithm.String(), Rule: store.Rule{Algorithm: algorithm, Window: 3600 * meter.Second}})
+	}
+	request := func(c store.Counters, mode store.Mode) (charges []store.Charge) {
+		for i := range limits {
+			charges = append(charges, store.Charge{Limit: i, Caller: store.Caller{Lo: 1}, Quota: 10, Cost: 1, Mode: mode})
+		}
+		decide(t, c, charges)
+		return charges
+	}
+	s := openOn(t, server.URL, clock.Now, WithOnError(Local), WithLogger(slog.New(slog.DiscardHandler)))
+	c := s.Bind(limits)
+	request(c, store.Enforce)
+	request(c, store.Enforce)
+
+	server.Do("CONFIG", "SET", "maxmemory", "1")
+	decide(t, c, []store.Charge{{Caller: store.Caller{Lo: 2}, Quota: 1, Cost: 1}}) // finds the outage
+	for range 3 {
+		request(c, store.Enforce)
+	}
+	refund := request(c, store.Enforce)
+	for i := range refund {
+		refund[i].Mode, refund[i].Delta = store.Adjust, -1
+	}
+	decide(t, c, refund)
+	clock.Advance(time.Minute)
+	server.Do("CONFIG", "SET", "maxmemory", "0")
+	redistest.Await(t, "the outage to end", func() bool { return !s.Stats().Down })
+	s.workers.Wait()
+
+	for i, got := range request(openOn(t, server.URL, clock.Now).Bind(limits), store.Adjust) {
+		if want := int64(5 * min(i, 1)); got.Used != want {
+			t.Errorf("Redis has %d of %s, want %d", got.Used, limits[i].Key, want)
+		}
+	}
+}
