@@ -2,7 +2,6 @@ package replay
 
 import (
 	"context"
-	"slices"
 
 	"github.com/cupo/cupo/internal/meter"
 	"github.com/cupo/cupo/store"
@@ -17,36 +16,18 @@ type demand struct {
 	tables      []table
 }
 
-// A table is the demand on one limit.
-type table struct {
-	rule  meter.Rule
-	index map[store.Caller]int
-	needs []need
-}
-
-// A need is one caller's demand.
-type need struct {
-	state                 meter.State
-	peak, quota, requests int64
-}
-
-func (t *table) of(id store.Caller) *need {
-	i, ok := t.index[id]
-	if !ok {
-		i = len(t.needs)
-		t.index[id], t.needs = i, append(t.needs, need{})
-	}
-	return &t.needs[i]
-}
-
 func (d *demand) Bind(limits []store.Limit) store.Counters {
+	groups := map[string]index{}
 	for _, l := range limits {
 		// A bucket's level depends on its quota. But whatever a sliding window
 		// admits, so does a bucket with the same quota and no smaller a burst.
 		if l.Rule.Algorithm == meter.Bucket {
 			l.Rule.Algorithm = meter.Sliding
 		}
-		d.tables = append(d.tables, table{rule: l.Rule, index: map[store.Caller]int{}})
+		if groups[l.Group] == nil {
+			groups[l.Group] = index{}
+		}
+		d.tables = append(d.tables, table{rule: l.Rule, index: groups[l.Group]})
 	}
 	return d
 }
@@ -77,22 +58,12 @@ func (*demand) Heaviest(int, int) []store.Caller { return nil }
 // are their twins for CORS preflights, which count apart under the same quota.
 func (d *demand) fold(limits int) []table {
 	for i, twin := range d.tables[limits:] {
-		for id, at := range twin.index {
-			n, other := d.tables[i].of(id), twin.needs[at]
-			n.peak, n.quota, n.requests = max(n.peak, other.peak), other.quota, n.requests+other.requests
+		for id := range twin.index {
+			if other := twin.of(id); other.requests > 0 {
+				n := d.tables[i].of(id)
+				n.peak, n.quota, n.requests = max(n.peak, other.peak), other.quota, n.requests+other.requests
+			}
 		}
 	}
 	return d.tables[:limits]
-}
-
-// peaks returns, in rising order, the peaks of the callers who have this quota.
-func (t *table) peaks(quota int64) []int64 {
-	peaks := make([]int64, 0, len(t.needs))
-	for _, n := range t.needs {
-		if n.quota == quota {
-			peaks = append(peaks, n.peak)
-		}
-	}
-	slices.Sort(peaks)
-	return peaks
 }

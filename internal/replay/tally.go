@@ -66,9 +66,10 @@ func (t *tally) finish(d *demand) *report.Report {
 		l := &t.limits[i]
 		row := report.Limit{
 			Name: l.Name, Quota: l.Quota, Algorithm: l.Algorithm.String(), Shadow: l.Shadow,
-			Callers: int64(len(table.needs)), CallersRefused: int64(len(t.refusals[l.Name])),
+			CallersRefused: int64(len(t.refusals[l.Name])),
 		}
-		for _, n := range table.needs {
+		for n := range table.needs {
+			row.Callers++
 			row.Requests += n.requests
 		}
 		for id, refused := range t.refusals[l.Name] {
