@@ -114,6 +114,10 @@ func TestServeNamesTheFlagAtFault(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer taken.Close()
+	notRedis := httptest.NewUnstartedServer(nil)
+	notRedis.Config.ConnState = func(conn net.Conn, _ http.ConnState) { conn.Close() }
+	notRedis.Start()
+	defer notRedis.Close()
 	for _, c := range []struct {
 		flags, want string
 		status      int
@@ -126,6 +130,8 @@ func TestServeNamesTheFlagAtFault(t *testing.T) {
 		{"--demo --listen=:99999", "--listen", exitUsage},
 		{"--demo --admin=9090", "--admin", exitUsage},
 		{"--demo --store=elsewhere", "--store", exitUsage},
+		{"--demo --store=redis://127.0.0.1:port", "a Redis URL is", exitUsage},
+		{"--demo --store=redis://" + notRedis.Listener.Addr().String(), "check that Redis is running", exitFailure},
 		{"--demo --store=", "--store", exitUsage},
 		{"--demo --on-store-error=ignore", "--on-store-error", exitUsage},
 		{"--demo --max-callers=0", "--max-callers", exitUsage},

@@ -81,10 +81,14 @@ func (f *storeFlags) isRedis() bool {
 
 func (f *storeFlags) openRedis(location string, onError redisstore.Mode, logger *slog.Logger) (store.Store, string, error) {
 	s, err := redisstore.Open(location, redisstore.WithOnError(onError), redisstore.WithMaxCallers(f.maxCallers), redisstore.WithLogger(logger))
-	if err != nil {
-		return nil, "", fmt.Errorf("--store: %w", err)
+	switch {
+	case err == nil:
+		return s, withoutSecrets(location), nil
+	case strings.HasPrefix(err.Error(), "cannot "): // connect to it, or use it; Open's errors have no type
+		return nil, "", fmt.Errorf("--store: %w; check that Redis is running, and the URL's address and password", err)
+	default:
+		return nil, "", usageErrorf("--store: %w", err)
 	}
-	return s, withoutSecrets(location), nil
 }
 
 func (f *storeFlags) openFile(path string, logger *slog.Logger) (store.Store, string, error) {
