@@ -24,15 +24,16 @@ type Event struct {
 // An EventKind says what happened.
 type EventKind uint8
 
+// The kinds of event.
 const (
 	// Waiting says that a request is being held. It comes again if the wait grows.
-	Waiting = EventKind(pacer.Waiting)
+	Waiting EventKind = iota + 1
 	// Refused says that the rate limit refused a request.
-	Refused = EventKind(pacer.Refused)
+	Refused
 	// Low says that less than a tenth of a quota remains. It comes once a window.
-	Low = EventKind(pacer.Low)
+	Low
 	// Shared says that someone else seems to be spending a quota.
-	Shared = EventKind(pacer.Shared)
+	Shared
 )
 
 // String returns the kind's name in lower case.
@@ -51,11 +52,28 @@ func (k EventKind) String() string {
 	}
 }
 
-func adapt(hook func(Event)) func(pacer.Event) {
-	if hook == nil {
-		return nil
+// A reporter is a hook, or nil.
+type reporter func(Event)
+
+func (hook reporter) waiting(r *http.Request, until time.Time) {
+	if hook != nil {
+		hook(Event{Kind: Waiting, Request: r, Until: until})
 	}
-	return func(e pacer.Event) {
-		hook(Event{Kind: EventKind(e.Kind), Request: e.Request, Until: e.Until, Quota: e.Quota, Limit: e.Limit, Remaining: e.Remaining})
+}
+
+func (hook reporter) verdict(r *http.Request, v *pacer.Verdict) {
+	if hook == nil {
+		return
+	}
+	hook.readings(Low, r, v.Low)
+	hook.readings(Shared, r, v.Shared)
+	if v.Refused {
+		hook(Event{Kind: Refused, Request: r, Until: v.Reopens})
+	}
+}
+
+func (hook reporter) readings(kind EventKind, r *http.Request, readings []pacer.Reading) {
+	for _, q := range readings {
+		hook(Event{Kind: kind, Request: r, Quota: q.Quota, Limit: q.Limit, Remaining: q.Remaining})
 	}
 }

@@ -5,7 +5,25 @@
 // With no options, a Transport learns the quotas from response headers, holds
 // back the requests that would be refused, and repeats those that were. A
 // policy tells it the limits in advance, and a store lets several processes
-// share them. docs/client.md is the manual.
+// share them.
+//
+// # Waiting
+//
+// Make one Transport and share it. It keeps each origin, API key and quota
+// apart, so a transport that adds credentials must wrap it. Requests wait in
+// order, and http.Client.Timeout includes the wait. A wait that cannot fit the
+// context's deadline, or the longest pause accepted (5 minutes by default),
+// fails at once with an [*Error] that says when the quota reopens.
+//
+// # Repeats
+//
+// A request is sent at most 3 times by default. A refused one is repeated
+// whatever its method. After a lost reply, a 502, a 503 or a 504, only an
+// idempotent method or a request with an Idempotency-Key is. A request with a
+// body needs GetBody, which http.NewRequest sets for strings and bytes.
+//
+// [WithClient] changes these defaults, caps concurrency and turns on a cache.
+// docs/client.md in the repository has every rule.
 package pace
 
 import (
@@ -35,7 +53,7 @@ type settings struct {
 	store  store.Store
 	base   http.RoundTripper
 	client *policy.Client
-	hook   func(Event)
+	hook   reporter
 }
 
 // WithPolicy gives the API's limits and its publisher's advice, which then hold
@@ -74,9 +92,8 @@ func New(options ...Option) *Transport {
 	}
 	t.first = cache.New(p.Client.Cache, p.Key, &sender{
 		base:        t.base,
-		pacer:       pacer.New(pacer.Config{Policy: s.policy, Store: s.store, Client: p.Client, Notify: adapt(s.hook)}),
+		pacer:       pacer.New(pacer.Config{Policy: s.policy, Store: s.store, Client: p.Client, OnWait: s.hook.waiting}),
 		attempts:    cmp.Or(p.Client.Attempts, defaultAttempts),
-		maxWait:     *cmp.Or(p.Client.MaxWait, new(defaultMaxWait)),
 		neverRepeat: newPathSet(p.Client.NeverRepeat),
 		hook:        s.hook,
 	})

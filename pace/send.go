@@ -11,21 +11,15 @@ import (
 	"github.com/cupo/cupo/policy"
 )
 
-const (
-	defaultAttempts = 3
-	defaultMaxWait  = 5 * time.Minute
-	firstBackoff    = 500 * time.Millisecond
-	lastBackoff     = time.Minute
-)
+const defaultAttempts = 3
 
 // A sender makes the attempts at a request, each when the pacer allows it.
 type sender struct {
 	base        http.RoundTripper
 	pacer       *pacer.Pacer
 	attempts    int
-	maxWait     time.Duration
 	neverRepeat pathSet
-	hook        func(Event)
+	hook        reporter
 }
 
 func (s *sender) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -40,6 +34,7 @@ func (s *sender) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		a := send(s.base, next, once)
 		verdict := turn.Done(a.response)
+		s.hook.verdict(r, &verdict)
 		if turn.Holds() {
 			a.atEnd(turn.Release)
 		}
@@ -96,19 +91,17 @@ func (e *Error) because(err error) *Error {
 
 // backoff returns the wait after a request's nth attempt. Jitter only adds.
 func backoff(n int) time.Duration {
-	wait := min(firstBackoff<<min(n-1, 10), lastBackoff)
+	wait := pacer.Backoff(n)
 	return wait + rand.N(wait/10)
 }
 
 func (s *sender) accepts(ctx context.Context, wait time.Duration) bool {
 	deadline, ok := ctx.Deadline()
-	return wait <= s.maxWait && (!ok || wait < time.Until(deadline))
+	return wait <= s.pacer.MaxWait() && (!ok || wait < time.Until(deadline))
 }
 
 func (s *sender) sleep(r *http.Request, wait time.Duration) error {
-	if s.hook != nil {
-		s.hook(Event{Kind: Waiting, Request: r, Until: time.Now().Add(wait)})
-	}
+	s.hook.waiting(r, time.Now().Add(wait))
 	select {
 	case <-time.After(wait):
 		return nil

@@ -189,3 +189,32 @@ func TestACachedCountIsIgnored(t *testing.T) {
 		equal(t, "time", a.elapsed(), 6*latency)
 	})
 }
+
+func TestAnUntriedPathAsksBeforeItWaitsForItsNeighboursQuota(t *testing.T) {
+	p := policy.ByKey("Authorization", policy.PerMinute(2), policy.Limit{Name: "b", Quota: 50, Window: policy.Every(time.Minute)})
+	p.Routes = []policy.Route{{Paths: []string{"/hooks/own"}, Limits: []string{"b"}}, {Paths: []string{"/{rest...}"}, Limits: []string{"minute"}}}
+	spent := func(t *testing.T, method string) (*api, *pace.Transport) {
+		a := enforce(t, p, reply(200))
+		c := a.client()
+		crowd(t, c, 1, 2, method+" /hooks/7/test")
+		return a, c
+	}
+	bubble(t, "a quota of its own", func(t *testing.T) {
+		a, c := spent(t, "GET")
+		crowd(t, c, 5, 2, "GET /hooks/own")
+		between(t, "time", a.elapsed(), 0, time.Second)
+		equal(t, "refusals", a.answered(429), 0)
+	})
+	bubble(t, "the same quota costs one refusal in all", func(t *testing.T) {
+		a, c := spent(t, "GET")
+		for _, word := range []string{"a", "b", "c", "d", "e", "f"} {
+			expect(t, c, 200, "GET /hooks/"+word)
+		}
+		equal(t, "refusals", a.answered(429), 1)
+	})
+	bubble(t, "a request that a refusal might lose waits", func(t *testing.T) {
+		a, c := spent(t, "POST")
+		expect(t, c, 200, "POST /hooks/other")
+		equal(t, "refusals", a.answered(429), 0)
+	})
+}

@@ -94,7 +94,7 @@ func (t *Turn) charge(now time.Time) (longest hold, _ error) {
 
 // settle corrects the budget by a reply. It is the best that can be done, so a
 // store's failure is not the request's.
-func (t *Turn) settle(header http.Header, report *wire.Report, now time.Time) (events []Event) {
+func (t *Turn) settle(header http.Header, report *wire.Report, now time.Time) (shared []Reading) {
 	t.relocate(report.Date)
 	for i, l := range t.route.limits {
 		c := t.charges[i]
@@ -113,12 +113,12 @@ func (t *Turn) settle(header http.Header, report *wire.Report, now time.Time) (e
 		if again := []store.Charge{c}; t.correct(again...) == nil && counted > again[0].Used {
 			t.pacer.mu.Lock()
 			if g := t.gauges[i]; g.markShared(now) {
-				events = append(events, g.event(Shared, t))
+				shared = append(shared, g.reading())
 			}
 			t.pacer.mu.Unlock()
 		}
 	}
-	return events
+	return shared
 }
 
 // counted returns the server's count by the reply that came at now, less what could

@@ -71,7 +71,7 @@ func (g *gauge) ownHold(t *Turn, now time.Time) hold {
 	}
 	if g.remaining < need && reopens.IsZero() {
 		reopens = g.readAt.Add(blindPause)
-		if !t.repeatable && t.origin.refusesWith != statusTooMany { // a refusal might lose it
+		if !t.survivesRefusal() {
 			reopens = g.readAt.Add(usualWindow)
 		}
 	}
@@ -178,8 +178,8 @@ func (g *gauge) runsLow() bool {
 	return low
 }
 
-func (g *gauge) event(kind EventKind, t *Turn) Event {
-	return Event{Kind: kind, Request: t.request, Quota: g.name, Limit: g.limit, Remaining: g.remaining % unlimited}
+func (g *gauge) reading() Reading {
+	return Reading{Quota: g.name, Limit: g.limit, Remaining: g.remaining % unlimited}
 }
 
 func (g *gauge) wake() {

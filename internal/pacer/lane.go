@@ -21,6 +21,8 @@ type lane struct {
 	guessed bool
 	probe   probe
 	root    *lane // lends its gauges to new lanes nearby
+	// trusted says of a root that the last lane to borrow its gauges was not proved wrong.
+	trusted bool
 }
 
 func (l *lane) busy() bool { return l.queue.Len() > 0 }

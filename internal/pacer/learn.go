@@ -93,6 +93,17 @@ func (p *Pacer) learnedLane(t *Turn) *lane {
 	})
 }
 
+// mayTestGuess reports whether t should go in spite of g, which its lane has only
+// borrowed. A long wait is worth the risk of one refusal for each root, though
+// not during a pause that the server has asked for.
+func (t *Turn) mayTestGuess(h hold, g *gauge, now time.Time) bool {
+	if l := t.lane; !l.guessed || l.root.guessed || l.root.trusted {
+		return false
+	}
+	return !h.forReply && h.until.Sub(now) > probeTime && !now.Before(g.pausedUntil) &&
+		t.survivesRefusal() && t.pacer.config.Client.Attempts != 1
+}
+
 // assign finds or makes the gauge of each quota in a reply, and gives them to t's lane.
 func (t *Turn) assign(read []*gauge, quotas []wire.Quota, status int, now time.Time) []*gauge {
 	l, moved := t.lane, false
@@ -114,7 +125,7 @@ func (t *Turn) assign(read []*gauge, quotas []wire.Quota, status int, now time.T
 		read, moved = append(read, a.gauges[at]), true
 	}
 	if moved {
-		l.gauges = slices.Clone(read)
+		l.gauges, l.root.trusted = slices.Clone(read), l.root.trusted && !l.guessed
 	}
 	if len(quotas) == 0 && !answers(status) {
 		return read

@@ -20,7 +20,7 @@ import (
 
 const defaultMaxWait = 5 * time.Minute
 
-// Config is optional in every part.
+// Config is optional in every part but OnWait.
 type Config struct {
 	// Policy must be valid. It holds for every origin.
 	Policy *policy.Policy
@@ -28,31 +28,10 @@ type Config struct {
 	Store store.Store
 	// Client is followed in place of the policy's own section.
 	Client policy.Client
-	// Notify is called on the request's goroutine.
-	Notify func(Event)
+	// OnWait is called on the goroutine of a request that is held, and again if
+	// its wait grows. until is zero if it is not known.
+	OnWait func(r *http.Request, until time.Time)
 }
-
-// An Event is something that a client's operator may want to know.
-type Event struct {
-	Kind    EventKind
-	Request *http.Request
-	// Until is when a wait or a refusal's pause ends, if that is known.
-	Until time.Time
-	// Quota is the quota's name, if it has one. Limit is zero if it is unknown.
-	Quota            string
-	Limit, Remaining int64
-}
-
-// An EventKind says what happened.
-type EventKind uint8
-
-// The kinds of event.
-const (
-	Waiting EventKind = iota + 1
-	Refused
-	Low
-	Shared
-)
 
 // A Pacer paces one client's requests. It is safe for concurrent use, and runs
 // no goroutine of its own.
@@ -84,6 +63,9 @@ func New(config Config) *Pacer {
 	return p
 }
 
+// MaxWait returns the longest pause that is accepted.
+func (p *Pacer) MaxWait() time.Duration { return p.maxWait }
+
 func newReader(p *policy.Policy) *wire.Reader {
 	templates := map[string]wire.Template{}
 	for _, h := range p.Headers.Templates {
@@ -95,14 +77,6 @@ func newReader(p *policy.Policy) *wire.Reader {
 func (p *Pacer) tick() uint64 {
 	p.ticks++
 	return p.ticks
-}
-
-func (p *Pacer) notify(events ...Event) {
-	if p.config.Notify != nil {
-		for _, e := range events {
-			p.config.Notify(e)
-		}
-	}
 }
 
 type originKey struct{ scheme, host string }

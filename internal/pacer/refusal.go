@@ -55,8 +55,15 @@ func (t *Turn) judge(status int, report *wire.Report) (refused, certain bool) {
 	}
 }
 
-// rest pauses the quotas that refused t, and returns when they reopen.
-func (t *Turn) rest(gauges []*gauge, report *wire.Report, now time.Time) (reopens time.Time, events []Event) {
+// survivesRefusal is false if a refusal might be one after which t is not sent again.
+func (t *Turn) survivesRefusal() bool { return t.repeatable || t.origin.refusesWith == statusTooMany }
+
+// Backoff returns the least wait after the nth failure in a row.
+func Backoff(n int) time.Duration { return min(firstBackoff<<min(n-1, 10), lastBackoff) }
+
+// rest pauses the quotas that refused t, and tells v when they reopen.
+func (t *Turn) rest(v *Verdict, report *wire.Report, now time.Time) {
+	gauges := t.lane.gauges
 	spent := slices.DeleteFunc(slices.Clone(gauges), func(g *gauge) bool { return !g.known || g.remaining >= t.cost })
 	if len(spent) > 0 {
 		gauges = spent
@@ -76,10 +83,10 @@ func (t *Turn) rest(gauges []*gauge, report *wire.Report, now time.Time) (reopen
 		if t.sent > g.paused { // those that were in flight with the first are no new evidence
 			g.paused, g.refusals, g.successes = t.pacer.tick(), g.refusals+1, 0
 			if g.refusals > 1 && len(spent) > 0 && g.markShared(now) { // a new window was spent before this client touched it
-				events = append(events, g.event(Shared, t))
+				v.Shared = append(v.Shared, g.reading())
 			}
 		}
-		wait := min(max(hint, min(firstBackoff<<min(g.refusals-1, 10), lastBackoff)), longestPause)
+		wait := min(max(hint, Backoff(int(g.refusals))), longestPause)
 		if g.pausedUntil.Before(now.Add(wait)) {
 			g.pausedUntil = now.Add(wait + t.pacer.jitter(wait))
 		}
@@ -90,9 +97,8 @@ func (t *Turn) rest(gauges []*gauge, report *wire.Report, now time.Time) (reopen
 			g.pausedUntil = latest(g.pausedUntil, g.resetsBy)
 		}
 		g.forget(t.pacer.tick())
-		reopens = latest(reopens, g.pausedUntil)
+		v.Reopens = latest(v.Reopens, g.pausedUntil)
 	}
-	return reopens, events
 }
 
 // wholeWindow returns the shortest window that gauges are known to have.

@@ -19,6 +19,14 @@ type Verdict struct {
 	Reopens time.Time
 	// RetryAfter is the reply's own hint, whatever its status, or negative.
 	RetryAfter time.Duration
+	// Low and Shared are the quotas that have just turned out so.
+	Low, Shared []Reading
+}
+
+// A Reading is the state of a quota. Its name and limit may be unknown.
+type Reading struct {
+	Quota            string
+	Limit, Remaining int64
 }
 
 var reports = sync.Pool{New: func() any { return new(wire.Report) }}
@@ -36,16 +44,15 @@ func (t *Turn) Done(resp *http.Response) Verdict {
 	p.reader.Read(header, now, report)
 
 	p.mu.Lock()
-	v, events := t.land(status, report, now)
+	v := t.land(status, report, now)
 	p.mu.Unlock()
 	if resp != nil && len(t.charges) > 0 {
-		events = append(events, t.settle(resp.Header, report, now)...)
+		v.Shared = append(v.Shared, t.settle(resp.Header, report, now)...)
 	}
-	p.notify(events...)
 	return v
 }
 
-func (t *Turn) land(status int, report *wire.Report, now time.Time) (v Verdict, events []Event) {
+func (t *Turn) land(status int, report *wire.Report, now time.Time) (v Verdict) {
 	t.origin.turns--
 	if !report.Date.IsZero() {
 		t.origin.setClock(report.Date, t.sentAt, now)
@@ -85,20 +92,19 @@ func (t *Turn) land(status int, report *wire.Report, now time.Time) (v Verdict, 
 			g.wake()
 		}
 		if g.runsLow() {
-			events = append(events, g.event(Low, t))
+			v.Low = append(v.Low, g.reading())
 		}
 		// With a store the others may be sibling processes, which only it can tell.
 		if g.noteForeign() && t.pacer.config.Store == nil && g.markShared(now) {
-			events = append(events, g.event(Shared, t))
+			v.Shared = append(v.Shared, g.reading())
 		}
 	}
 
 	if v.Refused {
 		t.origin.refusesWith = status
-		reopens, more := t.rest(t.lane.gauges, report, now)
-		v.Reopens, events = reopens, append(append(events, more...), Event{Kind: Refused, Request: t.request, Until: reopens})
+		t.rest(&v, report, now)
 	}
-	return v, events
+	return v
 }
 
 // answers reports whether a status is the API's own word on a known caller, so

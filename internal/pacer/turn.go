@@ -154,14 +154,18 @@ func (t *Turn) hold(now time.Time) (longest hold) {
 		t.watch(nil)
 		return hold{forReply: true}
 	}
-	if t.lane.guessed {
-		longest = t.lane.probe.hold(now)
+	if h := t.lane.probe.hold(now); t.lane.guessed && h.holds() {
+		t.watch(nil)
+		return h
 	}
 	var culprit *gauge
 	for _, g := range t.lane.gauges {
 		if h := g.hold(t, now); h.outlasts(longest) {
 			longest, culprit = h, g
 		}
+	}
+	if t.mayTestGuess(longest, culprit, now) {
+		longest, culprit = hold{}, nil
 	}
 	t.watch(culprit)
 	return longest
@@ -171,6 +175,7 @@ func (t *Turn) depart(now time.Time) {
 	t.gauges, t.sentAt, t.sent, t.landed = t.lane.gauges, now, t.pacer.tick(), t.landed[:0]
 	if t.lane.guessed {
 		t.lane.probe.start(t, now)
+		t.lane.root.trusted = true // until a reply says otherwise
 	}
 	for _, g := range t.gauges {
 		t.landed = append(t.landed, g.landed)
@@ -250,6 +255,6 @@ func (t *Turn) sleep(h hold) {
 func (t *Turn) report(until time.Time) {
 	if !t.waited || until.After(t.reported.Add(time.Second)) {
 		t.waited, t.reported = true, until
-		t.pacer.notify(Event{Kind: Waiting, Request: t.request, Until: until})
+		t.pacer.config.OnWait(t.request, until)
 	}
 }
