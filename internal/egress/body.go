@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/cupo/cupo/internal/server"
 )
 
 const (
@@ -20,6 +22,8 @@ const (
 
 // bodies accounts for the request bodies in memory.
 type bodies struct {
+	stall time.Duration // for each piece of one that streams
+
 	mu   sync.Mutex
 	held int64
 }
@@ -46,7 +50,7 @@ func (b *bodies) prepare(w http.ResponseWriter, r *http.Request) (done func(), e
 		room = maxBody + 1 // the last byte tells that it is too long
 	}
 	if r.ContentLength > maxBody || !b.reserve(room) {
-		return stream(w, r, nil), nil
+		return b.stream(w, r, nil), nil
 	}
 	head, err := io.ReadAll(io.LimitReader(r.Body, room))
 	size := int64(len(head))
@@ -56,7 +60,7 @@ func (b *bodies) prepare(w http.ResponseWriter, r *http.Request) (done func(), e
 		return release, err
 	}
 	if size > maxBody {
-		finish := stream(w, r, head)
+		finish := b.stream(w, r, head)
 		return func() { release(); finish() }, nil
 	}
 	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(head)), nil }
@@ -70,16 +74,12 @@ func (b *bodies) prepare(w http.ResponseWriter, r *http.Request) (done func(), e
 func streams(r *http.Request) bool { return r.ContentLength != 0 && r.GetBody == nil }
 
 // stream has r's body forwarded as it arrives, after the head that was already read.
-func stream(w http.ResponseWriter, r *http.Request, head []byte) (done func()) {
-	control, rest := http.NewResponseController(w), r.Body
-	_ = control.EnableFullDuplex()           // the API may answer while it reads
-	_ = control.SetReadDeadline(time.Time{}) // the wait for a turn is not the client's delay
+func (b *bodies) stream(w http.ResponseWriter, r *http.Request, head []byte) (done func()) {
+	rest := server.StartUpload(w, r, b.stall)
 	r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(head), rest))
-	if r.ProtoMajor != 1 {
-		return func() {}
-	}
 	return func() {
-		_ = control.SetReadDeadline(time.Now().Add(linger))
-		_, _ = io.Copy(io.Discard, rest)
+		if rest.Stop(linger); rest.BlocksConnection() {
+			_, _ = io.Copy(io.Discard, rest)
+		}
 	}
 }

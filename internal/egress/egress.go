@@ -18,6 +18,8 @@ const (
 	// answerTimeout is generous because a client that gives up sooner cancels the request anyway.
 	answerTimeout = 5 * time.Minute
 	maxIdleConns  = 256
+	// lastWord is the end of the drain, which is kept for answering those still waiting.
+	lastWord = 500 * time.Millisecond
 )
 
 // Config describes a proxy. Upstream is required.
@@ -32,13 +34,19 @@ type Config struct {
 
 // Serve runs a proxy on ln until ctx ends, then drains it.
 func Serve(ctx context.Context, ln net.Listener, c Config) error {
-	base := newTransport()
+	c.Server = c.Server.WithDefaults()
+	base := newTransport(c.Server.StallTimeout)
 	defer base.CloseIdleConnections()
-	return server.Serve(ctx, ln, newProxy(c, base), c.Server)
+	p := newProxy(c, base)
+	defer p.failures.CaptureStd()()
+	drain := c.Server.DrainTimeout
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(drain-min(lastWord, drain/2), p.giveUp) })()
+	return server.Serve(ctx, ln, p, c.Server)
 }
 
-func newTransport() *http.Transport {
+func newTransport(stall time.Duration) *http.Transport {
 	t := http.DefaultTransport.(*http.Transport).Clone()
+	t.DialContext = server.StallDialer(t.DialContext, stall)
 	t.DisableCompression = true // encodings are between the client and the API
 	t.ResponseHeaderTimeout = answerTimeout
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = maxIdleConns, maxIdleConns
@@ -51,16 +59,24 @@ type proxy struct {
 	bodies   bodies
 	paced    http.RoundTripper
 	failures *server.ErrorLog
+	// patience ends shortly before a drain does.
+	patience context.Context
+	giveUp   context.CancelFunc
 }
 
 func newProxy(c Config, base http.RoundTripper) *proxy {
-	logger := c.Server.WithDefaults().Logger
+	c.Server = c.Server.WithDefaults()
+	logger := c.Server.Logger
+	patience, giveUp := context.WithCancel(context.Background())
 	events := &eventLog{logger: logger, last: map[pace.EventKind]line{}}
 	return &proxy{
 		upstream: c.Upstream,
 		guard:    guard{c.Hosts},
 		paced:    pace.New(append([]pace.Option{pace.WithBase(base), pace.WithHook(events.report)}, c.Pace...)...),
 		failures: server.NewErrorLog(logger, "upstream failed"),
+		bodies:   bodies{stall: c.Server.StallTimeout},
+		patience: patience,
+		giveUp:   giveUp,
 	}
 }
 
@@ -77,7 +93,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	done, err := p.bodies.prepare(w, r)
 	defer done()
 	if err != nil {
-		problem{Status: http.StatusBadRequest, Detail: "The request's body did not arrive whole."}.write(w)
+		problem{Status: http.StatusBadRequest, Detail: brokenBody}.write(w)
 		return
 	}
 	forwarder := httputil.ReverseProxy{
@@ -120,7 +136,9 @@ func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 
 // send has an answer for every client that is still there.
 func (p *proxy) send(r *http.Request) (*http.Response, error) {
-	res, err := p.paced.RoundTrip(r)
+	ctx, cancel := context.WithCancel(r.Context()) // which ends with the handler
+	defer context.AfterFunc(p.patience, cancel)()
+	res, err := p.paced.RoundTrip(r.WithContext(ctx))
 	if err == nil || r.Context().Err() != nil {
 		return res, err
 	}

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -9,11 +10,14 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cupo/cupo/internal/server"
 	"github.com/cupo/cupo/pace"
 )
 
 // executedHeader tells a client whether it is safe to send the request again.
 const executedHeader = "Cupo-Maybe-Executed"
+
+const brokenBody = "The request's body did not arrive whole."
 
 // explain returns the answer to a request that pace gave up on.
 func (p *proxy) explain(err error) *http.Response {
@@ -21,11 +25,16 @@ func (p *proxy) explain(err error) *http.Response {
 	if !ok {
 		failure = &pace.Error{Err: err, MaybeExecuted: true}
 	}
-	if failure.Err != nil {
+	stopping, clientsFault := errors.Is(err, context.Canceled) && p.patience.Err() != nil, errors.Is(err, server.ErrUpload)
+	if failure.Err != nil && !stopping && !clientsFault {
 		p.failures.Report(failure.Error())
 	}
 	var res *http.Response
 	switch {
+	case stopping:
+		res = problemOf(failure, http.StatusServiceUnavailable, "The proxy is stopping.").response()
+	case clientsFault:
+		res = problemOf(failure, http.StatusBadRequest, brokenBody).response()
 	case !failure.Reopens.IsZero():
 		seconds := max(1, (time.Until(failure.Reopens)+time.Second-1)/time.Second)
 		res = problemOf(failure, http.StatusTooManyRequests, "The API's rate limit does not allow the request yet.").response()

@@ -93,7 +93,7 @@ func listen(t *testing.T, api *httptest.Server) (base string, stop func(), stopp
 	}
 	config := Config{Upstream: parse(t, api.URL), Server: server.Config{Logger: slog.New(slog.DiscardHandler)}}
 	if api.TLS != nil {
-		trusting := newTransport()
+		trusting := newTransport(server.DefaultStallTimeout)
 		trusting.TLSClientConfig = api.Client().Transport.(*http.Transport).TLSClientConfig
 		config.Pace = []pace.Option{pace.WithBase(trusting)}
 	}

@@ -235,3 +235,22 @@ func TestUpstreamThatStopsReadingTimesOut(t *testing.T) {
 	g := startH2C(t, api(t, func(http.ResponseWriter, *http.Request) { <-release }), briefStall)
 	same(t, "status", g.open("PUT", "/", zeros{}).StatusCode, 504)
 }
+
+func TestStrayBytesFromTheAPIAreLoggedWithoutTheirText(t *testing.T) {
+	answered, closed := make(chan struct{}), make(chan struct{})
+	g := slowPath.start(t, api(t, func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "HTTP/1.1 204 No Content\r\n\r\n")
+		<-answered
+		_, _ = io.WriteString(conn, "s3cret")
+		_, _ = io.Copy(io.Discard, conn)
+		close(closed)
+	}))
+	g.get("/")
+	close(answered)
+	await(t, closed, "the gateway to drop the connection")
+	if log := g.log.String(); !strings.Contains(log, "Unsolicited response") || strings.Contains(log, "s3cret") {
+		t.Errorf("the log is %q", log)
+	}
+}

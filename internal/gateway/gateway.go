@@ -54,6 +54,7 @@ func Serve(ctx context.Context, ln net.Listener, c Config) error {
 	defer upstream.closeIdle()
 
 	g := &gateway{Config: c, failures: server.NewErrorLog(c.Server.Logger, "upstream failed")}
+	defer g.failures.CaptureStd()()
 	g.pool = &pool{origin: c.Upstream, stall: c.Server.StallTimeout}
 	defer g.pool.sweep(0)
 	g.proxy = httputil.ReverseProxy{
@@ -119,7 +120,7 @@ func (g *gateway) receive(res *http.Response) error {
 
 // fail answers a request to which the API gave no answer.
 func (g *gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
-	clientsFault := errors.Is(err, errUpload)
+	clientsFault := errors.Is(err, server.ErrUpload)
 	switch {
 	case r.Context().Err() != nil, clientsFault && errors.Is(err, os.ErrDeadlineExceeded):
 		exchangeOf(r).abandon()

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"errors"
 	"net"
 	"net/http"
@@ -44,17 +43,10 @@ type transport struct{ http1, grpc *http.Transport }
 
 func newTransport(answerTimeout, stallTimeout time.Duration) transport {
 	dialer := net.Dialer{Timeout: connectTimeout}
-	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := dialer.DialContext(ctx, network, addr)
-		if err != nil {
-			return nil, err
-		}
-		return &server.StallConn{Conn: conn, Timeout: stallTimeout}, nil
-	}
 	base := func() *http.Transport {
 		return &http.Transport{
 			Protocols:           new(http.Protocols),
-			DialContext:         dial,
+			DialContext:         server.StallDialer(dialer.DialContext, stallTimeout),
 			TLSHandshakeTimeout: connectTimeout,
 			IdleConnTimeout:     idleTimeout,
 			MaxIdleConnsPerHost: maxIdleConns,

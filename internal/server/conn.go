@@ -24,6 +24,20 @@ func (c *StallConn) Write(p []byte) (int, error) {
 // CloseWrite keeps the half-close that tunnels and early answers rely on.
 func (c *StallConn) CloseWrite() error { return closeWrite(c.Conn) }
 
+// A DialFunc is what an http.Transport connects with.
+type DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// StallDialer makes a [StallConn] of each of dial's connections.
+func StallDialer(dial DialFunc, timeout time.Duration) DialFunc {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return &StallConn{conn, timeout}, nil
+	}
+}
+
 func closeWrite(conn net.Conn) error {
 	if conn, ok := conn.(interface{ CloseWrite() error }); ok {
 		return conn.CloseWrite()

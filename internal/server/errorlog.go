@@ -53,6 +53,21 @@ func (l *ErrorLog) take() (skipped int, due bool) {
 // Std returns l in the form that net/http takes.
 func (l *ErrorLog) Std() *log.Logger { return log.New(lineWriter{l}, "", 0) }
 
+// CaptureStd sends the standard logger's lines to l until it is undone. net/http's
+// transport writes an API's stray bytes there, and has no setting for it.
+func (l *ErrorLog) CaptureStd() (undo func()) {
+	if l.logger == slog.Default() { // which writes to the standard logger itself
+		return func() {}
+	}
+	output, flags := log.Writer(), log.Flags()
+	log.SetOutput(lineWriter{l})
+	log.SetFlags(0)
+	return func() {
+		log.SetOutput(output)
+		log.SetFlags(flags)
+	}
+}
+
 type lineWriter struct{ log *ErrorLog }
 
 func (w lineWriter) Write(line []byte) (int, error) {
