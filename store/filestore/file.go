@@ -9,12 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"strings"
-	"syscall"
-	"time"
 
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/cupo/cupo/store"
 )
@@ -23,7 +19,8 @@ import (
 // sequence number of bucket "cupo" is the format's version. Bucket "log" holds
 // chunks, numbered without gaps from cupo's "first" up to its own sequence
 // number. Bucket "shelves", if it is there, has a bucket of records for each
-// shelf. bbolt has no checksums, so each value ends with a CRC-32C.
+// shelf, and cupo's "shelves" is their checksum, names included. bbolt has no
+// checksums, so each value ends with a CRC-32C.
 const version = 1
 
 var (
@@ -32,15 +29,12 @@ var (
 	castagnoli            = crc32.MakeTable(crc32.Castagnoli)
 )
 
-const (
-	// lockWait lets a process that was just killed let go of the file.
-	lockWait  = 250 * time.Millisecond
-	draftMark = ".cupo-draft-"
-)
-
 type file struct {
+	path        string // past any symbolic links
 	db          *bbolt.DB
 	first, next uint64 // the log's first chunk, and the one after its last
+	shelfSum    uint32
+	pinned      bool // it could not be shrunk
 }
 
 // openFile locks the file, hands each chunk to load, in order, and fills the
@@ -52,7 +46,11 @@ func openFile(path string, load func(chunk []byte) error, memory store.Store) (f
 		}
 	}
 
-	f = &file{}
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return nil, err
+	}
+
+	f = &file{path: path}
 	// On a damaged file bbolt panics, or reads past the end of its memory map.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -74,7 +72,7 @@ func openFile(path string, load func(chunk []byte) error, memory store.Store) (f
 		if err := f.read(tx, load); err != nil {
 			return err
 		}
-		return readShelves(tx, memory)
+		return f.readShelves(tx, memory)
 	})
 	if err == nil && blank {
 		err = f.initialize()
@@ -85,59 +83,8 @@ func openFile(path string, load func(chunk []byte) error, memory store.Store) (f
 	return f, err
 }
 
-func openBolt(path string) (*bbolt.DB, error) {
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, NoStatistics: true})
-	var system syscall.Errno
-	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, ErrLocked
-	case errors.As(err, &system):
-		return nil, system
-	case err != nil:
-		return nil, fmt.Errorf("%w (%w)", ErrDamaged, err)
-	}
-	return db, nil
-}
-
-// create makes the file under another name first, so that a crash cannot leave half of one.
-func create(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+draftMark+"*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	if err := temp.Close(); err != nil {
-		return err
-	}
-	db, err := openBolt(temp.Name())
-	if err != nil {
-		return err
-	}
-	if err := db.Close(); err != nil {
-		return err
-	}
-	// Unlike a rename, a link cannot replace the file of a process that started alongside.
-	if err := os.Link(temp.Name(), path); err == nil || errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return os.Rename(temp.Name(), path) // some volumes have no links
-}
-
-// removeDrafts clears up after a process that was killed in create.
-func removeDrafts(path string) {
-	entries, _ := os.ReadDir(filepath.Dir(path))
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), filepath.Base(path)+draftMark) {
-			_ = os.Remove(filepath.Join(filepath.Dir(path), entry.Name()))
-		}
-	}
-}
-
 func (f *file) initialize() error {
-	_ = os.Chmod(f.db.Path(), 0o600) // only its owner may, and any other owner has chosen its mode
+	_ = os.Chmod(f.path, 0o600) // only its owner may, and any other owner has chosen its mode
 	return f.db.Update(func(tx *bbolt.Tx) error {
 		head, err := tx.CreateBucket(headBucket)
 		if err != nil {
@@ -149,19 +96,18 @@ func (f *file) initialize() error {
 }
 
 func (f *file) read(tx *bbolt.Tx, load func(chunk []byte) error) error {
+	if err := checkStructure(tx, f.path); err != nil {
+		return fmt.Errorf("%w (%w)", ErrDamaged, err)
+	}
 	head, log := tx.Bucket(headBucket), tx.Bucket(logBucket)
 	if head != nil && head.Sequence() > version {
 		return fmt.Errorf("%w (format %d; this one reads up to %d)", ErrNewer, head.Sequence(), version)
 	}
-	info, err := os.Stat(f.db.Path())
-	if err != nil {
-		return err
-	}
-	if head == nil || log == nil || head.Sequence() != version || info.Size() < tx.Size() {
+	if head == nil || log == nil || head.Sequence() != version {
 		return ErrDamaged
 	}
 	first, ok := unseal(head.Get(firstKey))
-	if !ok {
+	if !ok || len(first) != 8 {
 		return ErrDamaged
 	}
 	f.first, f.next = binary.BigEndian.Uint64(first), log.Sequence()
@@ -177,11 +123,7 @@ func (f *file) read(tx *bbolt.Tx, load func(chunk []byte) error) error {
 			return fmt.Errorf("%w (chunk %d: %w)", ErrDamaged, n, err)
 		}
 	}
-	var fault error
-	for err := range tx.Check() { // a bad list of free pages would spoil later saves
-		fault = fmt.Errorf("%w (%w)", ErrDamaged, err)
-	}
-	return fault
+	return nil
 }
 
 // append adds chunks to the log and drops those before first, all or nothing.

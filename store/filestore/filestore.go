@@ -85,7 +85,7 @@ func Open(path string, options ...Option) (*Store, error) {
 	s.close = sync.OnceValue(func() error {
 		close(s.stop)
 		<-s.stopped
-		return errors.Join(s.Sync(), s.memory.Close(), f.db.Close())
+		return errors.Join(s.Sync(), s.memory.Close(), s.closeFile())
 	})
 	go s.run()
 	return s, nil
@@ -104,6 +104,12 @@ func (s *Store) Sync() error {
 
 // Close saves the counters and releases the file.
 func (s *Store) Close() error { return s.close() }
+
+func (s *Store) closeFile() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.saver.file.db.Close()
+}
 
 // Stats describes a store's table and its saving.
 type Stats struct {

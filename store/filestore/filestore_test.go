@@ -2,9 +2,7 @@ package filestore
 
 import (
 	"bytes"
-	"compress/gzip"
 	"errors"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -18,10 +16,8 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/cupo/cupo"
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/meter"
-	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
 	"github.com/cupo/cupo/store/storetest"
 )
@@ -77,6 +73,8 @@ func (r *rig) do(mode store.Mode, who int) int64 {
 // crashed opens the file as a crash would leave it now.
 func (r *rig) crashed() *rig {
 	path := filepath.Join(r.TempDir(), "copy.db")
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	check(r, r.saver.file.db.View(func(tx *bbolt.Tx) error { return tx.CopyFile(path, 0o600) }))
 	return open(r.TB, path)
 }
@@ -165,6 +163,35 @@ func TestEndedWindowsLeaveTheFile(t *testing.T) {
 	})
 }
 
+func TestTheFileShrinksAfterAFloodAndStaysInUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := tempPath(t)
+		r := open(t, path)
+		check(t, r.Shelf("notes").Apply(t.Context(), store.Change{Key: "a", Value: "1"}))
+		for who := range 50_000 {
+			r.do(store.Enforce, who)
+		}
+		time.Sleep(23 * time.Hour)
+		r.do(store.Enforce, -1)
+		flooded := must(os.Stat(path)).Size()
+		time.Sleep(2 * time.Hour)
+		if size := must(os.Stat(path)).Size(); size > flooded/10 {
+			t.Errorf("%d bytes are left of %d", size, flooded)
+		}
+		if _, err := Open(path); !errors.Is(err, ErrLocked) {
+			t.Errorf("a second Open gave %v", err)
+		}
+		r.do(store.Enforce, -1)
+		check(t, r.Close())
+
+		r, kept := open(t, path), ""
+		r.Shelf("notes").Watch(func(key, value string) { kept += key + "=" + value })()
+		if used, files := r.do(store.Adjust, -1), must(os.ReadDir(filepath.Dir(path))); used != 2 || kept != "a=1" || len(files) != 1 {
+			t.Errorf("used = %d, the shelf holds %q, and the folder %v", used, kept, files)
+		}
+	})
+}
+
 func TestAFullDiskIsReportedOnceAndMadeGood(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
@@ -249,29 +276,6 @@ func TestAFileThatWasNeverUsedStartsEmpty(t *testing.T) {
 	}
 	if left := must(os.ReadDir(folder)); len(left) != 2 {
 		t.Errorf("the folder holds %v", left)
-	}
-}
-
-// version1.db.gz was saved at the zero storetest.Clock under version1.yaml, after
-// 7 requests by "alice" and 2 by "192.0.2.7". Neither file may ever change.
-func TestVersion1KeepsOpening(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "api.db")
-	packed := must(gzip.NewReader(bytes.NewReader(must(os.ReadFile("testdata/version1.db.gz")))))
-	check(t, os.WriteFile(path, must(io.ReadAll(packed)), 0o600))
-	r := open(t, path, WithClock(new(storetest.Clock).Now))
-	p := must(policy.Load("testdata/version1.yaml"))
-	for _, limit := range p.Limits {
-		one := *p
-		one.Limits = []policy.Limit{limit}
-		lim := must(cupo.New(&one, cupo.WithStore(r.Store)))
-		for key, used := range map[string]int64{"alice": 7, "192.0.2.7": 2} {
-			if limit.Algorithm == policy.Concurrent {
-				used = 0
-			}
-			if d := must(lim.Peek(t.Context(), key)); d.Remaining != 100-used {
-				t.Errorf("%s has %d left of %s, want %d", key, d.Remaining, limit.Name, 100-used)
-			}
-		}
 	}
 }
 

@@ -70,6 +70,7 @@ func (s *saver) save() (busy bool, err error) {
 	}
 	if done {
 		s.records, s.rewrite, s.behind = r.records, nil, false
+		s.file.shrink()
 	}
 	return true, nil
 }

@@ -2,7 +2,10 @@ package filestore
 
 import (
 	"context"
+	"encoding/binary"
+	"errors"
 	"fmt"
+	"hash/crc32"
 
 	"go.etcd.io/bbolt"
 
@@ -24,43 +27,73 @@ func (s *Store) Shelf(name string) store.Shelf { return shelf{s.memory.Shelf(nam
 func (sh shelf) Apply(ctx context.Context, change store.Change) error {
 	sh.store.mu.Lock()
 	defer sh.store.mu.Unlock()
-	err := sh.store.saver.file.db.Update(func(tx *bbolt.Tx) error {
-		shelves, err := tx.CreateBucketIfNotExists(shelvesBucket)
-		if err != nil {
-			return err
-		}
-		records, err := shelves.CreateBucketIfNotExists([]byte(sh.name))
-		if err != nil {
-			return err
-		}
-		key := []byte(change.Key)
-		switch was, _ := unseal(records.Get(key)); {
-		case change.Was != "" && change.Was != string(was):
-			return nil
-		case change.Value == "":
-			return records.Delete(key)
-		default:
-			return records.Put(key, seal([]byte(change.Value)))
-		}
-	})
-	if err != nil {
+	if err := sh.store.saver.file.shelve(sh.name, change); err != nil {
 		return fmt.Errorf("state file %s: %w", sh.store.path, err)
 	}
 	return sh.Shelf.Apply(ctx, change)
 }
 
-func readShelves(tx *bbolt.Tx, into store.Store) error {
-	shelves := tx.Bucket(shelvesBucket)
-	if shelves == nil {
-		return nil
-	}
-	return shelves.ForEachBucket(func(name []byte) error {
-		return shelves.Bucket(name).ForEach(func(key, sealed []byte) error {
-			value, ok := unseal(sealed)
-			if !ok {
-				return fmt.Errorf("%w (a record fails its checksum)", ErrDamaged)
-			}
-			return into.Shelf(string(name)).Apply(context.Background(), store.Change{Key: string(key), Value: string(value)})
-		})
+func (f *file) shelve(name string, change store.Change) error {
+	sum := f.shelfSum
+	err := f.db.Update(func(tx *bbolt.Tx) error {
+		shelves, err := tx.CreateBucketIfNotExists(shelvesBucket)
+		if err != nil {
+			return err
+		}
+		records, err := shelves.CreateBucketIfNotExists([]byte(name))
+		if err != nil {
+			return err
+		}
+		key := []byte(change.Key)
+		was, _ := unseal(records.Get(key))
+		switch {
+		case change.Was != "" && change.Was != string(was):
+			return nil
+		case change.Value == "":
+			err = records.Delete(key)
+		default:
+			err = records.Put(key, seal([]byte(change.Value)))
+		}
+		sum += recordSum(name, change.Key, change.Value) - recordSum(name, change.Key, string(was))
+		return errors.Join(err, tx.Bucket(headBucket).Put(shelvesBucket, binary.BigEndian.AppendUint32(nil, sum)))
 	})
+	if err == nil {
+		f.shelfSum = sum
+	}
+	return err
+}
+
+// recordSum is a record's part of the shelves' checksum, which shows one that is lost or renamed.
+func recordSum(shelf, key, value string) uint32 {
+	if value == "" {
+		return 0
+	}
+	return crc32.Checksum([]byte(shelf+"\x00"+key+"\x00"+value), castagnoli)
+}
+
+func (f *file) readShelves(tx *bbolt.Tx, into store.Store) (err error) {
+	if shelves := tx.Bucket(shelvesBucket); shelves != nil {
+		err = shelves.ForEachBucket(func(name []byte) error {
+			return shelves.Bucket(name).ForEach(func(key, sealed []byte) error {
+				value, ok := unseal(sealed)
+				if !ok {
+					return fmt.Errorf("%w (a record fails its checksum)", ErrDamaged)
+				}
+				change := store.Change{Key: string(key), Value: string(value)}
+				f.shelfSum += recordSum(string(name), change.Key, change.Value)
+				return into.Shelf(string(name)).Apply(context.Background(), change)
+			})
+		})
+	}
+	if sum := tx.Bucket(headBucket).Get(shelvesBucket); err == nil && sum != nil && binary.BigEndian.Uint32(sum) != f.shelfSum {
+		return fmt.Errorf("%w (the shelves fail their checksum)", ErrDamaged)
+	}
+	return err
+}
+
+func shelvesSize(tx *bbolt.Tx) int {
+	if shelves := tx.Bucket(shelvesBucket); shelves != nil {
+		return shelves.Stats().LeafAlloc
+	}
+	return 0
 }

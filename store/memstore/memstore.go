@@ -2,6 +2,9 @@
 //
 // The table is bounded and holds no pointers, so the garbage collector never
 // scans it. Ended windows are freed unasked, and an idle store uses no CPU.
+//
+// Programs need only [New], its options and [Store.Stats]. [Counters], [Lane],
+// [Journal] and [Shelf] are what the limiter and the other stores build on.
 package memstore
 
 import (
