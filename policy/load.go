@@ -62,6 +62,11 @@ func (r *report) document(data []byte) *yaml.Node {
 		r.add(root, start, fmt.Sprintf("a policy file is at most %d MiB", maxFileSize>>20))
 		return nil
 	}
+	// The parser takes 200 bytes for each value, so a crowd of them must be seen before it runs.
+	if slices.ContainsFunc([]byte(",\n[{"), func(mark byte) bool { return bytes.Count(data, []byte{mark}) > maxNodes }) {
+		r.add(root, start, fmt.Sprintf("a policy file has at most %d lines, and as many commas or brackets", maxNodes))
+		return nil
+	}
 	var documents []yaml.Node
 	if err := yaml.Load(data, &documents, yaml.WithAllDocuments()); err != nil {
 		r.failSyntax(err, data)

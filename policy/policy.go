@@ -5,6 +5,7 @@
 //
 //	policy.ByKey("Authorization", policy.PerMinute(60), policy.PerDay(10_000))
 //
+// [Router] is for programs that match requests to routes themselves.
 // docs/policy.md is the reference for the file.
 package policy
 
