@@ -9,6 +9,10 @@
 //
 // Use [Limiter.Middleware] for HTTP. Elsewhere, use [Limiter.Allow] to drop what
 // is over the limit and [Limiter.Wait] to delay it.
+//
+// Counts are kept in memory unless [WithStore] gives a file or Redis. Behind a
+// proxy, give [WithTrustedProxies], or all clients share its address. To look
+// after one caller, see [Limiter.Usage], [Limiter.SetOverride] and [Limiter.Reset].
 package cupo
 
 import (

@@ -272,3 +272,17 @@ func TestAResetThatCannotReachALimitSaysWhatDoes(t *testing.T) {
 		d.answers(200, "/", "a", client)
 	})
 }
+
+func TestOverridesAreBounded(t *testing.T) {
+	d, exempt := openDesk(t), cupo.Override{Exempt: true}
+	for i := range 100_000 {
+		if err := d.SetOverride(t.Context(), fmt.Sprint("key", i), exempt); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := d.SetOverride(t.Context(), "one more", exempt); err == nil {
+		t.Error("there is room for more")
+	}
+	d.set("key0", cupo.Override{Plan: "silver"})
+	d.shows("key0", "minute 0/3, day 0/100")
+}
