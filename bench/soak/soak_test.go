@@ -5,6 +5,7 @@ package soak
 import (
 	"context"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -30,9 +31,9 @@ const (
 const policy = `name: soak
 key: {header: Authorization}
 limits:
-  second: {quota: 20, window: 1s}
-  day: {quota: DAY, window: 1d, algorithm: anchored}
-  slots: {quota: 50, algorithm: concurrent, per: global}
+  second: {quota: %d, window: 1s}
+  day: {quota: %d, window: 1d, algorithm: anchored}
+  slots: {quota: %d, algorithm: concurrent, per: global}
 routes:
   - {paths: ["/odd/{rest...}"], limits: [slots]}
   - {paths: ["/{rest...}"], limits: [second, day]}
@@ -109,7 +110,7 @@ func (s *site) trouble(l *load, cycle time.Duration) {
 }
 
 func (s *site) goodPolicy() string {
-	return strings.Replace(policy, "DAY", strconv.Itoa(10_000_000+s.reloads), 1)
+	return fmt.Sprintf(policy, quota, 10_000_000+s.reloads, slots)
 }
 
 func (s *site) writePolicy(text string) {

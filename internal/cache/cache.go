@@ -59,13 +59,6 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return t.next.RoundTrip(req)
 }
 
-// CloseIdleConnections lets http.Client's method of that name reach next.
-func (t *transport) CloseIdleConnections() {
-	if next, ok := t.next.(interface{ CloseIdleConnections() }); ok {
-		next.CloseIdleConnections()
-	}
-}
-
 // ttl is zero unless the path matches a rule however a server may read it.
 func (t *transport) ttl(req *http.Request) time.Duration {
 	at := t.router.Match(http.MethodGet, req.URL.Host, req.URL.EscapedPath()).Routes

@@ -16,34 +16,34 @@ const (
 	forwardedHost   = "X-Forwarded-Host"
 )
 
-// Auth answers forward authentication: 200 with the policy's headers, or what
+// auth answers forward authentication: 200 with the policy's headers, or what
 // the client should get in place of the API's answer.
-func (s *Service) Auth(ctx context.Context, c *Call) engine.Reply {
+func (s *Service) auth(ctx context.Context, c *call) engine.Reply {
 	reply, _ := s.decide(ctx, c)
 	return reply
 }
 
 // decide also reports whether the call was sound, and so the reply is about the client.
-func (s *Service) decide(ctx context.Context, c *Call) (reply engine.Reply, sound bool) {
-	if !s.network.Trusts(c.Peer) {
-		return s.stranger(c.Peer), false
+func (s *Service) decide(ctx context.Context, c *call) (reply engine.Reply, sound bool) {
+	if !s.network.Trusts(c.peer) {
+		return s.stranger(c.peer), false
 	}
 	needs := s.currentNeeds()
-	if name := needs.missing(c.Header); name != "" {
+	if name := needs.missing(c.header); name != "" {
 		s.mistakes.Report("the proxy must send one " + name + " header")
 		return problem(http.StatusBadRequest, "The proxy must describe the request in one "+name+" header."), false
 	}
 	// A proxy forwards these as they are, so they cannot be dropped as the gateway drops them.
-	if name := needs.misspelt(c.Header); name != "" {
+	if name := needs.misspelt(c.header); name != "" {
 		return problem(http.StatusBadRequest, "The header "+name+" must be spelled exactly so."), true
 	}
-	path, query, ok := splitTarget(only(c.Header, forwardedURI))
+	path, query, ok := splitTarget(only(c.header, forwardedURI))
 	if !ok {
 		return problem(http.StatusBadRequest, "The request's target is not a path."), true
 	}
 	c.request = engine.Request{
-		Method: only(c.Header, forwardedMethod), Host: only(c.Header, forwardedHost),
-		Path: path, Query: query, Peer: c.Peer, Header: c.Header,
+		Method: only(c.header, forwardedMethod), Host: only(c.header, forwardedHost),
+		Path: path, Query: query, Peer: c.peer, Header: c.header,
 	}
 	s.engine.Admit(ctx, &c.request, &c.exchange)
 	c.request = engine.Request{} // it holds the key

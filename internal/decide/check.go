@@ -2,6 +2,7 @@ package decide
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"mime"
@@ -34,17 +35,17 @@ type standing struct {
 	ResetAt   int64  `json:"reset_at"`
 }
 
-// Check answers a program's question in JSON. Any decision is a 200.
-func (s *Service) Check(ctx context.Context, c *Call, method string, body io.Reader) engine.Reply {
-	mediaType, _, _ := mime.ParseMediaType(only(c.Header, "Content-Type"))
+// check answers a program's question in JSON. Any decision is a 200.
+func (s *Service) check(ctx context.Context, c *call, method string, body io.Reader) engine.Reply {
+	mediaType, _, _ := mime.ParseMediaType(only(c.header, "Content-Type"))
 	switch {
-	case !s.network.Trusts(c.Peer):
-		return s.stranger(c.Peer)
+	case !s.network.Trusts(c.peer):
+		return s.stranger(c.peer)
 	case method != http.MethodPost:
 		reply := problem(http.StatusMethodNotAllowed, "use POST")
 		reply.Fields = append(reply.Fields, engine.Field{Name: "Allow", Value: http.MethodPost})
 		return reply
-	case len(c.Header.Values("Origin")) > 0: // browsers send it with every POST, even to a rebound name
+	case len(c.header.Values("Origin")) > 0: // browsers send it with every POST, even to a rebound name
 		return problem(http.StatusForbidden, "web pages may not ask")
 	case mediaType != "application/json":
 		return problem(http.StatusUnsupportedMediaType, "send Content-Type: application/json")
@@ -74,7 +75,7 @@ func (s *Service) checkCaller(ctx context.Context, q *question) engine.Reply {
 	case err != nil:
 		return problem(http.StatusServiceUnavailable, "the store is unavailable")
 	default:
-		return jsonReply(http.StatusOK, "application/json", answerOf(v))
+		return answerOf(v).reply()
 	}
 }
 
@@ -89,7 +90,12 @@ func (s *Service) checkRequest(ctx context.Context, q *question, x *engine.Excha
 	for _, f := range reply.Fields {
 		a.Headers[f.Name] = f.Value
 	}
-	return jsonReply(http.StatusOK, "application/json", a)
+	return a.reply()
+}
+
+func (a answer) reply() engine.Reply {
+	body, _ := json.Marshal(a) // plain types cannot fail
+	return typed(http.StatusOK, "application/json", string(body)+"\n")
 }
 
 func answerOf(v engine.Verdict) answer {

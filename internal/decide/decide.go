@@ -1,11 +1,7 @@
 // Package decide answers proxies and programs that ask whether a request may pass.
-//
-// [Service.Auth], [Service.Nginx] and [Service.NginxRefusal] turn a [Call] into a
-// reply, and know nothing of the HTTP server that carries them.
 package decide
 
 import (
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -33,12 +29,11 @@ func New(e *engine.Engine, network caller.Network, logger *slog.Logger) *Service
 	return &Service{engine: e, network: network, mistakes: server.NewErrorLog(logger, "could not decide")}
 }
 
-// A Call is one question from a proxy. Reusing one saves allocations, and ends
+// A call is one question from a proxy. Reusing one saves allocations, and ends
 // the life of its last reply.
-type Call struct {
-	// Peer is the proxy's address.
-	Peer   netip.Addr
-	Header engine.Header
+type call struct {
+	peer   netip.Addr // the proxy's
+	header engine.Header
 
 	request  engine.Request
 	exchange engine.Exchange
@@ -72,16 +67,10 @@ func (s *Service) stranger(peer netip.Addr) engine.Reply {
 	return problem(http.StatusForbidden, "The rate limiter answers only loopback and --trusted-proxies.")
 }
 
-// problem returns an RFC 9457 problem. detail must quote nothing that was sent.
 func problem(status int, detail string) engine.Reply {
-	return jsonReply(status, "application/problem+json", struct {
-		Title  string `json:"title"`
-		Status int    `json:"status"`
-		Detail string `json:"detail"`
-	}{http.StatusText(status), status, detail})
+	return typed(status, server.ProblemType, server.Problem{Status: status, Detail: detail}.Body())
 }
 
-func jsonReply(status int, contentType string, v any) engine.Reply {
-	body, _ := json.Marshal(v) // only this package's plain types come here
-	return engine.Reply{Status: status, Fields: []engine.Field{{Name: "Content-Type", Value: contentType}}, Body: string(body) + "\n"}
+func typed(status int, contentType, body string) engine.Reply {
+	return engine.Reply{Status: status, Fields: []engine.Field{{Name: "Content-Type", Value: contentType}}, Body: body}
 }

@@ -13,24 +13,24 @@ import (
 	"github.com/cupo/cupo/internal/server"
 )
 
-var calls = sync.Pool{New: func() any { return new(Call) }}
+var calls = sync.Pool{New: func() any { return new(call) }}
 
-func (c *Call) release() {
-	c.Header = nil // it holds the key
+func (c *call) release() {
+	c.header = nil // it holds the key
 	calls.Put(c)
 }
 
 // route ignores the call's own query, to which Caddy's forward_auth adds the client's.
-func (s *Service) route(ctx context.Context, c *Call, method, path string, body io.Reader) engine.Reply {
+func (s *Service) route(ctx context.Context, c *call, method, path string, body io.Reader) engine.Reply {
 	switch path {
 	case "/auth":
-		return s.Auth(ctx, c)
+		return s.auth(ctx, c)
 	case "/nginx":
-		return s.Nginx(ctx, c)
+		return s.nginx(ctx, c)
 	case "/nginx/refusal":
-		return s.NginxRefusal(c)
+		return s.nginxRefusal(c)
 	case "/v1/check":
-		return s.Check(ctx, c, method, body)
+		return s.check(ctx, c, method, body)
 	case "/healthz": // for a proxy that chooses among nodes
 		return engine.Reply{Status: http.StatusOK}
 	default:
@@ -40,10 +40,10 @@ func (s *Service) route(ctx context.Context, c *Call, method, path string, body 
 
 // ServeHTTP carries the endpoints over net/http.
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := calls.Get().(*Call)
+	c := calls.Get().(*call)
 	defer c.release()
-	c.Peer, _ = caller.ParseAddr(r.RemoteAddr)
-	c.Header = engine.CanonicalHeader(r.Header)
+	c.peer, _ = caller.ParseAddr(r.RemoteAddr)
+	c.header = engine.CanonicalHeader(r.Header)
 	reply := s.route(r.Context(), c, r.Method, r.URL.Path, r.Body)
 	for _, f := range reply.Fields {
 		w.Header()[f.Name] = []string{f.Value}
@@ -54,9 +54,9 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // ServeFast carries them over the fast path.
 func (s *Service) ServeFast(r *server.Request) {
-	c := calls.Get().(*Call)
+	c := calls.Get().(*call)
 	defer c.release()
-	c.Peer, c.Header = r.Peer(), &r.Header
+	c.peer, c.header = r.Peer(), &r.Header
 	path, _, _ := strings.Cut(r.Target, "?")
 	path, _ = url.PathUnescape(path) // an ordinary path is valid
 	reply := s.route(r.Context(), c, r.Method, path, r)

@@ -19,9 +19,9 @@ const refusalHeader = "Cupo-Refusal"
 // examples/nginx. Past that, nginx would take cupo to be down.
 const maxNginxBody = 16 << 10
 
-// Nginx answers auth_request: 200 with the policy's headers, or 403 with a
+// nginx answers auth_request: 200 with the policy's headers, or 403 with a
 // packed refusal. Neither has a body, which would cost nginx the connection.
-func (s *Service) Nginx(ctx context.Context, c *Call) engine.Reply {
+func (s *Service) nginx(ctx context.Context, c *call) engine.Reply {
 	reply, sound := s.decide(ctx, c)
 	if !sound || reply.Status == http.StatusOK {
 		return reply
@@ -33,12 +33,12 @@ func (s *Service) Nginx(ctx context.Context, c *Call) engine.Reply {
 	return engine.Reply{Status: http.StatusForbidden, Fields: []engine.Field{{Name: refusalHeader, Value: pack(reply)}}}
 }
 
-// NginxRefusal returns the refusal that Nginx packed.
-func (s *Service) NginxRefusal(c *Call) engine.Reply {
-	if !s.network.Trusts(c.Peer) {
-		return s.stranger(c.Peer)
+// nginxRefusal returns the refusal that nginx packed.
+func (s *Service) nginxRefusal(c *call) engine.Reply {
+	if !s.network.Trusts(c.peer) {
+		return s.stranger(c.peer)
 	}
-	if reply, ok := unpack(only(c.Header, refusalHeader)); ok {
+	if reply, ok := unpack(only(c.header, refusalHeader)); ok {
 		return reply
 	}
 	return problem(http.StatusBadRequest, "The proxy must send back the "+refusalHeader+" header that it was given.")

@@ -82,7 +82,7 @@ func newProxy(c Config, base http.RoundTripper) *proxy {
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if objection := p.guard.check(r); objection != nil {
-		objection.write(w)
+		objection.Write(w)
 		return
 	}
 	if isPreflight(r) {
@@ -93,7 +93,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	done, err := p.bodies.prepare(w, r)
 	defer done()
 	if err != nil {
-		problem{Status: http.StatusBadRequest, Detail: brokenBody}.write(w)
+		server.Problem{Status: http.StatusBadRequest, Detail: brokenBody}.Write(w)
 		return
 	}
 	forwarder := httputil.ReverseProxy{

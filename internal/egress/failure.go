@@ -1,13 +1,12 @@
 package egress
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cupo/cupo/internal/server"
@@ -32,58 +31,33 @@ func (p *proxy) explain(err error) *http.Response {
 	var res *http.Response
 	switch {
 	case stopping:
-		res = problemOf(failure, http.StatusServiceUnavailable, "The proxy is stopping.").response()
+		res = problemResponse(failure, http.StatusServiceUnavailable, "The proxy is stopping.")
 	case clientsFault:
-		res = problemOf(failure, http.StatusBadRequest, brokenBody).response()
+		res = problemResponse(failure, http.StatusBadRequest, brokenBody)
 	case !failure.Reopens.IsZero():
 		seconds := max(1, (time.Until(failure.Reopens)+time.Second-1)/time.Second)
-		res = problemOf(failure, http.StatusTooManyRequests, "The API's rate limit does not allow the request yet.").response()
+		res = problemResponse(failure, http.StatusTooManyRequests, "The API's rate limit does not allow the request yet.")
 		res.Header.Set("Retry-After", strconv.FormatInt(int64(seconds), 10))
 	case failure.Err == nil && failure.Response != nil:
 		res = failure.Response
 	case ok && failure.Attempts == 0: // nothing else fails before the first attempt
-		res = problemOf(failure, http.StatusServiceUnavailable, "The store of the shared budget failed.").response()
+		res = problemResponse(failure, http.StatusServiceUnavailable, "The store of the shared budget failed.")
 	default:
-		res = problemOf(failure, http.StatusBadGateway, "The API gave no answer.").response()
+		res = problemResponse(failure, http.StatusBadGateway, "The API gave no answer.")
 	}
 	res.Header.Set(executedHeader, strconv.FormatBool(failure.MaybeExecuted))
 	return res
 }
 
-// A problem is an answer of the proxy's own, in the form of RFC 9457.
-type problem struct {
-	Title  string `json:"title"`
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
-}
-
-const problemType = "application/problem+json"
-
-func problemOf(failure *pace.Error, status int, detail string) problem {
+func problemResponse(failure *pace.Error, status int, detail string) *http.Response {
 	if failure.MaybeExecuted {
 		detail += " An attempt may have been executed."
 	}
-	return problem{Status: status, Detail: detail}
-}
-
-func (p problem) encode() []byte {
-	p.Title = http.StatusText(p.Status)
-	body, _ := json.Marshal(p) // strings and a number cannot fail
-	return append(body, '\n')
-}
-
-func (p problem) write(w http.ResponseWriter) {
-	w.Header().Set("Content-Type", problemType)
-	w.WriteHeader(p.Status)
-	_, _ = w.Write(p.encode())
-}
-
-func (p problem) response() *http.Response {
-	body := p.encode()
+	body := server.Problem{Status: status, Detail: detail}.Body()
 	return &http.Response{
-		StatusCode:    p.Status,
-		Header:        http.Header{"Content-Type": {problemType}, "Content-Length": {strconv.Itoa(len(body))}},
-		Body:          io.NopCloser(bytes.NewReader(body)),
+		StatusCode:    status,
+		Header:        http.Header{"Content-Type": {server.ProblemType}, "Content-Length": {strconv.Itoa(len(body))}},
+		Body:          io.NopCloser(strings.NewReader(body)),
 		ContentLength: int64(len(body)),
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/cupo/cupo/internal/server"
 )
 
 // A guard keeps out what was not meant for this proxy. Listening on loopback is
@@ -13,16 +15,16 @@ import (
 type guard struct{ hosts []string }
 
 // check returns why r may not pass, or nil.
-func (g guard) check(r *http.Request) *problem {
+func (g guard) check(r *http.Request) *server.Problem {
 	switch {
 	case r.Method == http.MethodConnect, !strings.HasPrefix(r.RequestURI, "/"):
 		// Forwarding it would hand another site's credentials to this API.
-		return &problem{Status: http.StatusBadRequest, Detail: "cupo pace is not an HTTP_PROXY. Use its address as the API's base URL."}
+		return &server.Problem{Status: http.StatusBadRequest, Detail: "cupo pace is not an HTTP_PROXY. Use its address as the API's base URL."}
 	case !g.trusts("//" + r.Host):
 		// A page that points its own name at this machine is same-origin in all but this.
-		return &problem{Status: http.StatusForbidden, Detail: "The Host header is not localhost. Name other hosts with --allow-host."}
+		return &server.Problem{Status: http.StatusForbidden, Detail: "The Host header is not localhost. Name other hosts with --allow-host."}
 	case g.fromForeignPage(r):
-		return &problem{Status: http.StatusForbidden, Detail: "The request comes from another site's page. Name trusted sites with --allow-host."}
+		return &server.Problem{Status: http.StatusForbidden, Detail: "The request comes from another site's page. Name trusted sites with --allow-host."}
 	default:
 		return nil
 	}

@@ -137,11 +137,11 @@ func (x *relay) fail(err error) {
 	if x.client.Context().Err() != nil {
 		return
 	}
-	status, detail := x.blameAPI(err)
+	problem := x.blameAPI(err)
 	x.answer.Header.Reset()
-	x.answer.Header.Add("Content-Type", problemType)
-	if x.settle(status) {
-		x.client.Reply(status, &x.answer.Header, problem(status, detail))
+	x.answer.Header.Add("Content-Type", server.ProblemType)
+	if x.settle(problem.Status) {
+		x.client.Reply(problem.Status, &x.answer.Header, problem.Body())
 	}
 }
 

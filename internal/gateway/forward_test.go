@@ -123,6 +123,8 @@ func TestHeaderSize(t *testing.T) {
 	}
 	same(t, "16 kB", send(16<<10), 200)
 	same(t, "bytes forwarded", len(await(t, requests, "the request").Header.Get("Big")), 16<<10)
+	same(t, "just under 64 KiB", send(64<<10-100), 200)
+	same(t, "just over 72 KiB", send(72<<10), 431)
 	same(t, "2 MB", send(2<<20), 431)
 }
 

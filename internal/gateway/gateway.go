@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -86,7 +84,7 @@ type gateway struct {
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !isForwardable(r) {
-		writeProblem(w, http.StatusBadRequest, "The request's target is not a path.")
+		server.Problem{Status: http.StatusBadRequest, Detail: "The request's target is not a path."}.Write(w)
 		return
 	}
 	x, r := startExchange(w, r)
@@ -125,36 +123,22 @@ func (g *gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case r.Context().Err() != nil, clientsFault && errors.Is(err, os.ErrDeadlineExceeded):
 		exchangeOf(r).abandon()
 	case clientsFault:
-		writeProblem(w, http.StatusBadRequest, "The request's body is malformed.")
+		server.Problem{Status: http.StatusBadRequest, Detail: "The request's body is malformed."}.Write(w)
 	default:
-		status, detail := g.blameAPI(err)
-		writeProblem(w, status, detail)
+		g.blameAPI(err).Write(w)
 	}
 }
 
 // blameAPI logs a failure of the API, and returns what the client is told.
-func (g *gateway) blameAPI(err error) (status int, detail string) {
+func (g *gateway) blameAPI(err error) server.Problem {
 	g.failures.Report(err.Error())
 	if isTimeout(err) {
-		return http.StatusGatewayTimeout, "The API did not answer in time."
+		return server.Problem{Status: http.StatusGatewayTimeout, Detail: "The API did not answer in time."}
 	}
-	return http.StatusBadGateway, "The API gave no answer."
+	return server.Problem{Status: http.StatusBadGateway, Detail: "The API gave no answer."}
 }
 
 func isTimeout(err error) bool {
 	netErr, ok := errors.AsType[net.Error](err)
 	return ok && netErr.Timeout()
-}
-
-const problemType = "application/problem+json"
-
-// problem returns an RFC 9457 problem. detail must be plain ASCII.
-func problem(status int, detail string) string {
-	return fmt.Sprintf(`{"title":%q,"status":%d,"detail":%q}`+"\n", http.StatusText(status), status, detail)
-}
-
-func writeProblem(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", problemType)
-	w.WriteHeader(status)
-	_, _ = io.WriteString(w, problem(status, detail))
 }
