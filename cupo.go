@@ -69,8 +69,8 @@ func newLimiter(p *policy.Policy, config engine.Config) (*Limiter, error) {
 // and puts the policy's headers on every response.
 func (l *Limiter) Middleware(next http.Handler) http.Handler { return l.engine.Middleware(next) }
 
-// Reload enforces p from now on, unless it is invalid. A limit keeps its usage
-// unless its window, algorithm or Per has changed.
+// Reload enforces p from now on, unless it is invalid or has another Name. A limit
+// keeps its usage unless its window, algorithm or Per has changed.
 func (l *Limiter) Reload(p *policy.Policy) error { return l.engine.Reload(p) }
 
 // Close ends the limiter's background work, giving pending alerts up to two

@@ -108,6 +108,10 @@ func TestReloadKeepsUsage(t *testing.T) {
 			t.Fatal(err)
 		}
 		l.want("minute 2/5")(l.Allow(t.Context(), "a"))
+		if err := l.Reload(policy.ByAddress(policy.PerMinute(9))); err == nil {
+			t.Error("a reload changed the name, and so dropped the usage")
+		}
+		l.want("minute 1/5")(l.Allow(t.Context(), "a"))
 	})
 }
 

@@ -234,3 +234,8 @@ alerts: {url: "`+receiver.URL+`", secret_env: TEST_ALERT_SECRET}`)
 		})
 	}
 }
+
+func TestAResetSaysWhatItCannotReach(t *testing.T) {
+	usePolicy(t, supportPolicy+"  place: {quota: 9, window: 1h, algorithm: anchored, per: [key, ip]}\n")
+	openDesk(t, t.TempDir()).run(0, "reset $KEY", "place counts by several things")
+}

@@ -158,7 +158,7 @@ func TestStatusFollowsReloads(t *testing.T) {
 		same(r, "limit", s.Policy.Limits[1], api.Limit{Name: "trial", Quota: 1, Window: "1h", Algorithm: "fixed", Per: []string{"key"}, Shadow: true})
 
 		p := policy.ByAddress(policy.Limit{Name: "busy", Quota: 2, Algorithm: policy.Concurrent})
-		p.Alerts.URL = "https://hooks.invalid/secret-path"
+		p.Name, p.Alerts.URL = "test", "https://hooks.invalid/secret-path"
 		same(r, "reload", r.engine.Reload(p), nil)
 		s = ask[api.Status](r, 200, "GET /v1/status", "")
 		same(r, "state", [3]any{s.Started, s.Policy.Loaded, s.Policy.Error}, [3]any{started, started.Add(time.Minute), ""})

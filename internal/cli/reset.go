@@ -33,6 +33,11 @@ func resetCommand() *cobra.Command {
 			if err := server.Reset(cmd.Context(), who.Ref, args[1:]); err != nil {
 				return err
 			}
+			for _, l := range server.policy.Limits {
+				if len(l.Per) > 1 && len(args) == 1 {
+					cmd.PrintErrf("%s counts by several things together, so only a joined id resets it: 'cupo usage' lists those.\n", l.Name)
+				}
+			}
 			return server.showChanged(who)
 		},
 	}

@@ -84,7 +84,7 @@ func (f *storeFlags) openRedis(location string, onError redisstore.Mode, logger 
 	switch {
 	case err == nil:
 		return s, withoutSecrets(location), nil
-	case strings.HasPrefix(err.Error(), "cannot "): // connect to it, or use it; Open's errors have no type
+	case errors.Is(err, redisstore.ErrUnusable):
 		return nil, "", fmt.Errorf("--store: %w; check that Redis is running, and the URL's address and password", err)
 	default:
 		return nil, "", usageErrorf("--store: %w", err)
@@ -137,3 +137,9 @@ func withoutSecrets(location string) string {
 	}
 	return u.Scheme + "://" + u.Host + u.Path
 }
+
+// commonName is the name of every policy.yaml that gives none.
+const commonName = "policy"
+
+var errCommonName = errors.New(`this policy is called "policy", like every policy.yaml with no name, so it would share counts and overrides with any other in this Redis
+Give it a name of its own, with a line such as: name: shop-api`)

@@ -15,6 +15,7 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -78,22 +79,12 @@ func New(p *policy.Policy, config Config) (*Engine, error) {
 	return e, nil
 }
 
-// Reload enforces p from now on, unless it is invalid. Requests under way
-// finish under the policy that admitted them.
+// Reload enforces p from now on, unless it is invalid or has another name.
+// Requests under way finish under the policy that admitted them.
 func (e *Engine) Reload(p *policy.Policy) error {
 	err := e.load(p)
 	e.config.tell(event.Event{Kind: event.Reloaded, Err: err})
 	return err
-}
-
-// ReloadFile is Reload of the policy at path.
-func (e *Engine) ReloadFile(path string) error {
-	p, err := policy.Load(path, e.config.PolicyOptions()...)
-	if err != nil {
-		e.config.tell(event.Event{Kind: event.Reloaded, Err: err})
-		return err
-	}
-	return e.Reload(p)
 }
 
 func (e *Engine) load(p *policy.Policy) error {
@@ -110,15 +101,18 @@ func (e *Engine) load(p *policy.Policy) error {
 	}
 	e.reloading.Lock()
 	defer e.reloading.Unlock()
+	old := e.contract.Load()
+	if old != nil && old.policy.Name != p.Name {
+		return fmt.Errorf("the name changed from %q to %q, which would drop all counts and overrides; change it back, or start anew to begin without them", old.policy.Name, p.Name)
+	}
 	c, err := compile(p, &e.config)
 	if err != nil {
 		return err
 	}
-	old := e.contract.Load()
-	if old != nil && old.policy.Name == p.Name {
+	if old != nil {
 		c.overrides = old.overrides
-	} else if c.overrides = watchOverrides(p.Name, &e.config); old != nil {
-		old.overrides.close()
+	} else {
+		c.overrides = watchOverrides(p.Name, &e.config)
 	}
 	if e.config.Alerts {
 		e.config.sender.SetWebhook(webhook)

@@ -37,9 +37,16 @@ func writeRoutes(table io.Writer, p *policy.Policy) {
 	}
 	if len(p.Routes) > maxRoutes {
 		fmt.Fprintf(table, "\nThese are the first %d of %d routes. To find a request's, run cupo check with --explain.\n", maxRoutes, len(p.Routes))
-	} else if last := p.Routes[len(p.Routes)-1]; len(last.Methods)+len(last.Paths)+len(last.Hosts) > 0 {
+	} else if last := p.Routes[len(p.Routes)-1]; !matchesAll(&last) {
 		row("other", new(policy.Route), "any other request")
 	}
+}
+
+func matchesAll(r *policy.Route) bool {
+	anyPath := len(r.Paths) == 0 || slices.ContainsFunc(r.Paths, func(path string) bool {
+		return strings.Count(path, "/") == 1 && strings.HasSuffix(path, "...}")
+	})
+	return anyPath && len(r.Methods)+len(r.Hosts) == 0
 }
 
 // generalLimits returns the limits that no route names, which all requests meet.

@@ -24,3 +24,14 @@ func TestSummaryOfManyRoutesIsBounded(t *testing.T) {
 		t.Errorf("%d bytes:\n%s", len(text), text)
 	}
 }
+
+func TestOtherRequestsAreListedOnlyIfThereCanBeAny(t *testing.T) {
+	for path, want := range map[string]bool{"/{rest...}": false, "/v1/{rest...}": true, "/{id}": true} {
+		p := policy.ByAddress(policy.PerMinute(60))
+		p.Routes = []policy.Route{{Paths: []string{path}, Cost: 2}}
+		var out strings.Builder
+		if err := Policy(&out, p); err != nil || strings.Contains(out.String(), "any other request") != want {
+			t.Errorf("after %s (%v):\n%s", path, err, &out)
+		}
+	}
+}

@@ -25,6 +25,10 @@ import (
 // DefaultTimeout is how long Redis may stay silent before it counts as down.
 const DefaultTimeout = 500 * time.Millisecond
 
+// ErrUnusable is matched by Open's error when the URL is well formed, but Redis
+// cannot be reached or rejects the credentials.
+var ErrUnusable = errors.New("cannot use")
+
 var errClosed = errors.New("the Redis store is closed")
 
 // A Store is a connection to the counters in one Redis.
@@ -110,11 +114,11 @@ func Open(url string, options ...Option) (*Store, error) {
 	}
 	client, err := rueidis.NewClient(s.target.option)
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %w", s.target.explain(err))
+		return nil, fmt.Errorf("%w %w", ErrUnusable, s.target.explain(err))
 	}
 	if err = s.probe(client, store.Caller{}); err != nil && !passes(err) {
 		client.Close()
-		return nil, fmt.Errorf("cannot use %w", s.target.explain(err))
+		return nil, fmt.Errorf("%w %w", ErrUnusable, s.target.explain(err))
 	}
 	s.client.Store(&client)
 	s.cluster = client.Mode() == rueidis.ClientModeCluster

@@ -176,8 +176,8 @@ func searchNames(t *testing.T, _ *server, b *tab) {
 }
 
 func banners(t *testing.T, s *server, b *tab) {
-	s.write(policyText + "<b>oops</b>: 1\n")
-	if s.engine.ReloadFile(s.file) == nil {
+	renamed := *s.engine.Policy()
+	if renamed.Name = "<b>oops</b>"; s.engine.Reload(&renamed) == nil {
 		t.Fatal("a bad policy was loaded")
 	}
 	s.storeDown.Store(true)
