@@ -18,13 +18,10 @@ import (
 	"github.com/cupo/cupo/internal/caller"
 	"github.com/cupo/cupo/internal/engine"
 	"github.com/cupo/cupo/internal/reload"
+	"github.com/cupo/cupo/internal/server"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
 )
-
-// defaultDrain leaves time for the admin listener, pending alerts and the last
-// save within the 10 seconds after which Docker kills.
-const defaultDrain = 6 * time.Second
 
 // enforceFlags are the flags of every command that enforces a policy on live traffic.
 type enforceFlags struct {
@@ -44,7 +41,7 @@ func (f *enforceFlags) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.trustedProxies, "trusted-proxies", nil, "`CIDR,...` of the proxies that may name the client")
 	flags.StringVar(&f.clientIPHeader, "client-ip-header", caller.ForwardedFor, "`HEADER` in which trusted proxies name the client")
 	flags.IntVar(&f.ipv6Prefix, "ipv6-prefix", caller.DefaultIPv6Prefix, "leading `BITS` of an IPv6 address that make one caller")
-	flags.DurationVar(&f.drainTimeout, "drain-timeout", defaultDrain, "longest wait for the requests in flight when stopping")
+	flags.DurationVar(&f.drainTimeout, "drain-timeout", server.DefaultDrainTimeout, "longest wait for the requests in flight when stopping")
 }
 
 // An enforcer is an engine and what it runs on.

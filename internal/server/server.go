@@ -25,8 +25,9 @@ const (
 	// DefaultIdleTimeout outlasts the 60 and 90 seconds of common load
 	// balancers and clients, so that they close first and lose no request.
 	DefaultIdleTimeout = 2 * time.Minute
-	// DefaultDrainTimeout ends before the 10 seconds after which Docker kills.
-	DefaultDrainTimeout = 8 * time.Second
+	// DefaultDrainTimeout leaves time for the admin listener, pending alerts
+	// and the last save within the 10 seconds after which Docker kills.
+	DefaultDrainTimeout = 6 * time.Second
 )
 
 const maxHeaderBytes = 64 << 10
