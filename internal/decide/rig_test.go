@@ -3,7 +3,6 @@ package decide
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -73,13 +72,13 @@ func example(t *testing.T, name string) string {
 	return string(text)
 }
 
-// enforce starts afresh under another policy, an hour later.
+// enforce starts afresh under another policy, a day later, when every window has ended.
 func (r *rig) enforce(t *testing.T, policyText string) {
 	t.Helper()
 	r.policies++
-	r.elapsed.Store(int64(r.policies) * int64(time.Hour))
+	r.elapsed.Store(int64(r.policies) * int64(24*time.Hour))
 	p := parse(t, policyText)
-	p.Name = fmt.Sprint("policy-", r.policies)
+	p.Name = "policy" // a reload cannot rename
 	if err := r.engine.Reload(p); err != nil {
 		t.Fatal(err)
 	}
