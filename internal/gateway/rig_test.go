@@ -177,6 +177,8 @@ func withTLS(c *gateway.Config) { c.Server.TLS, _ = testTLS() }
 func newClient(t *testing.T, enable func(*http.Protocols, bool)) *http.Client {
 	_, trust := testTLS()
 	transport := &http.Transport{Protocols: new(http.Protocols), TLSClientConfig: trust.Clone(), DisableCompression: true}
+	// The client shares the gateway's heap, and by default reads 4 MiB ahead.
+	transport.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10}
 	enable(transport.Protocols, true)
 	t.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{Transport: transport, Timeout: patience}
