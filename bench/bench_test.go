@@ -35,7 +35,8 @@ func TestEveryLibraryEnforcesBothLimits(t *testing.T) {
 
 func TestRowsRun(t *testing.T) {
 	slow := regexp.MustCompile(`1M |10M |100,000|flood`)
-	for _, r := range allRows() {
+	fewCallers := row{name: "loading", contenders: []contender{{"cupo", loading(10)}}}
+	for _, r := range append(allRows(), fewCallers) {
 		if slow.MatchString(r.name) || strings.Contains(r.name, "10k keys, 1 core") {
 			continue // slow under the race detector, and the same code
 		}

@@ -109,7 +109,7 @@ func untunedRows() (rows []row) {
 	for _, v := range variants {
 		rows = append(rows, row{"Untuned, " + v.name, "ns", goal{}, []contender{{"cupo", v.start}}})
 	}
-	return append(rows, row{"Untuned, loading 1,000 routes and 100,000 `callers`", "ms", goal{}, []contender{{"cupo", startLoading}}})
+	return append(rows, row{"Untuned, loading 1,000 routes and 100,000 `callers`", "ms", goal{}, []contender{{"cupo", loading(100_000)}}})
 }
 
 func (v variant) start() (trial, error) {
@@ -149,24 +149,33 @@ func (v variant) operation(lim *cupo.Limiter) operation {
 	}
 }
 
-// startLoading times a reload, which is also all that a start does with a policy.
-func startLoading() (trial, error) {
+// loading times a reload, which is also all that a start does with a policy.
+func loading(callers int) func() (trial, error) {
+	return func() (trial, error) {
+		text := largePolicy(callers)
+		small := policy.ByAddress(oneLimit...)
+		small.Name = "large" // a reload cannot rename
+		lim, err := cupo.New(small)
+		return trial{stop: func() { lim.Close() }, round: func(time.Duration) (sample, error) {
+			start := time.Now()
+			p, err := policy.Parse("large.yaml", text)
+			if err == nil {
+				err = lim.Reload(p)
+			}
+			return sample{time.Since(start).Seconds() * 1000, noAllocs}, err
+		}}, err
+	}
+}
+
+func largePolicy(callers int) []byte {
 	var text strings.Builder
 	text.WriteString("key: {header: Authorization}\nlimits: {minute: {quota: 60, window: 1m}}\nroutes:\n")
 	for i := range 1000 {
 		text.WriteString("  - {paths: ['/v1/things-" + strconv.Itoa(i) + "/{id}'], limits: [minute]}\n")
 	}
 	text.WriteString("callers:\n")
-	for _, key := range makeKeys(100_000) {
+	for _, key := range makeKeys(callers) {
 		text.WriteString("  " + cupo.KeyID(key) + ": {quotas: {minute: 600}}\n")
 	}
-	lim, err := cupo.New(policy.ByAddress(oneLimit...))
-	return trial{stop: func() { lim.Close() }, round: func(time.Duration) (sample, error) {
-		start := time.Now()
-		p, err := policy.Parse("large.yaml", []byte(text.String()))
-		if err == nil {
-			err = lim.Reload(p)
-		}
-		return sample{time.Since(start).Seconds() * 1000, noAllocs}, err
-	}}, err
+	return []byte(text.String())
 }
