@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"os/exec"
 	"runtime"
 	"testing"
@@ -10,7 +11,11 @@ import (
 // A round fails unless the proxy refuses, so one that limits nothing cannot look fast.
 func TestEveryProxyRefuses(t *testing.T) {
 	for _, program := range []string{"taskset", "wrk", "nginx", "haproxy", "traefik"} {
-		if _, err := exec.LookPath(program); err != nil || runtime.NumCPU() < 2 {
+		_, err := exec.LookPath(program)
+		if err != nil && os.Getenv("NO_SKIPS") != "" {
+			t.Fatalf("NO_SKIPS is set, but %v", err)
+		}
+		if err != nil || runtime.NumCPU() < 2 {
 			t.Skipf("this needs two cores and %s", program)
 		}
 	}
