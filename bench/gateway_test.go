@@ -1,23 +1,20 @@
 package main
 
 import (
-	"os"
-	"os/exec"
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/cupo/cupo/internal/need"
 )
 
 // A round fails unless the proxy refuses, so one that limits nothing cannot look fast.
 func TestEveryProxyRefuses(t *testing.T) {
 	for _, program := range []string{"taskset", "wrk", "nginx", "haproxy", "traefik"} {
-		_, err := exec.LookPath(program)
-		if err != nil && os.Getenv("NO_SKIPS") != "" {
-			t.Fatalf("NO_SKIPS is set, but %v", err)
-		}
-		if err != nil || runtime.NumCPU() < 2 {
-			t.Skipf("this needs two cores and %s", program)
-		}
+		need.Program(t, program)
+	}
+	if runtime.NumCPU() < 2 {
+		t.Skip("this needs two cores")
 	}
 	r := row{contenders: traffic{path: "/", refused: true}.cpuOf(cupoServe, nginx, haproxy, traefik)}
 	measured, err := r.measure(1, time.Second)

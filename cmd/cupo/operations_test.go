@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/cupo/cupo/internal/need"
 )
 
 // operationsSample returns the first block in a language from the page on operations.
@@ -25,10 +27,7 @@ func operationsSample(t *testing.T, language string) string {
 }
 
 func TestTheDocumentedPythonKnowsAGenuineAlert(t *testing.T) {
-	python, err := exec.LookPath("python3")
-	if err != nil && os.Getenv("NO_SKIPS") == "" {
-		t.Skip(err)
-	}
+	python := need.Program(t, "python3")
 	script := operationsSample(t, "python") + `
 import json, os, sys
 headers, body = json.load(sys.stdin)

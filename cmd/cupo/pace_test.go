@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/cupo/cupo/internal/need"
 )
 
 // paceFor returns a cupo pace process in front of api, ready for requests.
@@ -30,12 +32,7 @@ func paceFor(t *testing.T, api *server, flags ...string) *server {
 }
 
 func TestTheFetchExampleReadsEveryPageThroughPace(t *testing.T) {
-	if _, err := exec.LookPath("node"); err != nil {
-		if os.Getenv("NO_SKIPS") != "" {
-			t.Fatalf("NO_SKIPS is set, but %v", err)
-		}
-		t.Skip(err)
-	}
+	need.Program(t, "node")
 	proxy := paceFor(t, serve(t, t.TempDir()))
 	node := exec.CommandContext(t.Context(), "node", "../../examples/fetch/fetch.mjs")
 	node.Env = append(os.Environ(), "API_URL="+proxy.URL, "API_KEY=demo-key")

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"testing"
 	"time"
+
+	"github.com/cupo/cupo/internal/need"
 )
 
 var withWrk = flag.Bool("wrk", false, "measure the time that a decision adds behind nginx")
@@ -17,7 +19,7 @@ func TestLatency(t *testing.T) {
 		t.Log("this is a measurement: ask for it with -wrk")
 		return
 	}
-	need(t, "wrk")
+	need.Program(t, "wrk")
 	without, with := nginx.start(t, "auth_request /_cupo/ask;", ""), nginx.start(t)
 	with.enforce(t, "key: {header: Authorization}\nlimits: {minute: {quota: 1000000000, window: 1m}, day: {quota: 1000000000, window: 1d}}")
 	bare, limited := time.Hour, time.Hour

@@ -21,6 +21,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cupo/cupo/internal/need"
 	"github.com/cupo/cupo/internal/server"
 )
 
@@ -52,7 +53,7 @@ type site struct {
 // start runs the proxy. edits are pairs of old and new text in its files.
 func (p proxy) start(t *testing.T, edits ...string) *site {
 	t.Helper()
-	need(t, p.program)
+	need.Program(t, p.program)
 	s := &site{rig: newRig(t, "limits: {warm-up: {quota: 1000000000, window: 1d}}"), address: freeAddress()}
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.executed.Add(1)
@@ -160,15 +161,6 @@ func serveAPI(w http.ResponseWriter, r *http.Request, echo bool) {
 		w.WriteHeader(403)
 	}
 	_, _ = w.Write(body)
-}
-
-func need(t *testing.T, program string) {
-	t.Helper()
-	if _, err := exec.LookPath(program); err != nil && os.Getenv("NO_SKIPS") != "" {
-		t.Fatalf("NO_SKIPS is set, but %s is not on PATH", program)
-	} else if err != nil {
-		t.Skipf("%s is not on PATH; scripts/test installs it or says how", program)
-	}
 }
 
 func write(t *testing.T, path, text string) {

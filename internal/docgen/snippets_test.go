@@ -19,6 +19,7 @@ import (
 	"github.com/cupo/cupo"
 	"github.com/cupo/cupo/internal/demo"
 	"github.com/cupo/cupo/internal/docgen"
+	"github.com/cupo/cupo/internal/need"
 	"github.com/cupo/cupo/policy"
 )
 
@@ -182,12 +183,7 @@ func save(t *testing.T, path, text string) {
 
 func run(t *testing.T, dir string, command ...string) string {
 	t.Helper()
-	if _, err := exec.LookPath(command[0]); err != nil {
-		if os.Getenv("NO_SKIPS") != "" {
-			t.Fatalf("NO_SKIPS is set, but %v", err)
-		}
-		t.Skip(err)
-	}
+	need.Program(t, command[0])
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	var stderr strings.Builder

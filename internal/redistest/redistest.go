@@ -16,15 +16,15 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/cupo/cupo/internal/need"
 )
 
 // T is the part of testing.TB that servers need, so that a program can run them too.
 type T interface {
-	Helper()
+	need.T
 	Cleanup(func())
 	TempDir() string
-	Fatalf(format string, args ...any)
-	Skipf(format string, args ...any)
 }
 
 // A Server is one process. Its methods fail the test when they go wrong.
@@ -60,19 +60,7 @@ func StartValkey(t T, args ...string) *Server {
 
 func newServer(t T, program string) *Server {
 	t.Helper()
-	path, err := exec.LookPath(program)
-	if err != nil {
-		skip(t, program+" is not on PATH; scripts/test installs it or says how")
-	}
-	return &Server{t: t, program: path, dir: t.TempDir()}
-}
-
-func skip(t T, why string) {
-	t.Helper()
-	if os.Getenv("NO_SKIPS") != "" {
-		t.Fatalf("NO_SKIPS is set, but %s", why)
-	}
-	t.Skipf("%s", why)
+	return &Server{t: t, program: need.Program(t, program), dir: t.TempDir()}
 }
 
 func (s *Server) start(config string, args []string) *Server {
@@ -177,7 +165,7 @@ func (s *Server) Resume() {
 func (s *Server) signal(sig os.Signal) {
 	s.t.Helper()
 	if sig == nil {
-		skip(s.t, "this system cannot pause a process")
+		need.Skip(s.t, "this system cannot pause a process")
 	}
 	if err := s.process.Signal(sig); err != nil {
 		s.t.Fatalf("%v", err)

@@ -3,8 +3,6 @@ package dashboard_test
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -15,17 +13,13 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/cupo/cupo/internal/need"
 )
 
 // startChromium runs a headless browser that can reach nothing but loopback.
 func startChromium(t *testing.T) context.Context {
-	path, err := exec.LookPath("chromium")
-	if err != nil {
-		if os.Getenv("NO_SKIPS") != "" {
-			t.Fatalf("NO_SKIPS is set, but %v", err)
-		}
-		t.Skip(err)
-	}
+	path := need.Program(t, "chromium")
 	ctx, cancel := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path),
 		chromedp.NoSandbox, // which cannot start as root or in most containers
