@@ -2,7 +2,6 @@ package caller
 
 import (
 	"crypto/sha256"
-	"errors"
 	"hash/maphash"
 	"math/rand/v2"
 	"sync/atomic"
@@ -22,13 +21,6 @@ var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 func HintOf(key string) Hint {
 	return Hint{maphash.String(seeds[0], key), maphash.String(seeds[1], key)}
 }
-
-// A HintFinder is a store's counters that can find a caller whom they have met by its
-// hint alone, and then fill in its ID. For any other they return [ErrNeedsID].
-type HintFinder interface{ FindsByHint() }
-
-// ErrNeedsID says that nothing was decided, since a caller is new and has only a hint.
-var ErrNeedsID = errors.New("a new caller needs its ID")
 
 // memos remember the IDs of recent keys by their hints, for the decisions that need
 // an ID beforehand. They take 2 MiB, a cache line for each pair, and keep no key.

@@ -125,7 +125,7 @@ func (w *identity) findByKey(ctx context.Context, c *contract, lenient bool) {
 	if key.Ambiguous && !lenient {
 		w.ambiguous = &c.Key
 	}
-	w.key, w.hasKey = w.nameValue(key, w.needsIDs), !key.Ambiguous
+	w.nameKey(key, w.needsIDs)
 	if w.stranger = key.Text == "" || key.Ambiguous; w.stranger || c.source == nil {
 		return
 	}

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -33,13 +32,11 @@ func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) {
 func (e *Engine) admit(ctx context.Context, r *Request, x *Exchange) {
 	c := e.contract.Load()
 	x.start(e, c)
-	overridden := c.overrides.any.Load()
+	overridden := c.overrides.any.Load() && e.mayBeOverridden(c, r)
 	needsIDs := overridden || !c.byHint || r.Reserves || r.Costs != nil
 	if !needsIDs && x.relist(r) {
-		if x.tryToDecide(ctx) {
-			return
-		}
-		needsIDs = true
+		x.decide(ctx, r.Key)
+		return
 	}
 	who := identity{engine: e, contract: c, request: r, needsIDs: needsIDs}
 	if r.KeyID != (caller.ID{}) {
@@ -76,10 +73,8 @@ func (e *Engine) admit(ctx context.Context, r *Request, x *Exchange) {
 	case who.ambiguous != nil:
 		x.fail(ambiguousReply(who.ambiguous), nil)
 	case overridden && !selected.Exempt && x.block(&who, selected):
-	case !x.tryToDecide(ctx):
-		who.needsIDs = true
-		x.list(r, &who, selected)
-		x.tryToDecide(ctx)
+	default:
+		x.decide(ctx, who.keyText)
 	}
 	if x.refused && len(x.passages) > 0 {
 		x.exitGates(ctx, 0)
@@ -90,6 +85,15 @@ func (e *Engine) admit(ctx context.Context, r *Request, x *Exchange) {
 	if c.records {
 		x.startRecord(ctx, r, &who)
 	}
+}
+
+// mayBeOverridden is false where a request has only a name, and no override can be for that name.
+func (e *Engine) mayBeOverridden(c *contract, r *Request) bool {
+	if !r.Named || !c.byNameAlone || r.Account != nil || r.KeyID != (caller.ID{}) {
+		return true
+	}
+	alias := e.aliasOf(r.Key)
+	return c.overrides.mayHave(caller.Hash(r.Key), false) || c.overrides.mayHave(alias.Key, alias.Network.IsValid())
 }
 
 // route returns the limits that an HTTP request meets.
@@ -123,39 +127,31 @@ func (x *Exchange) block(who *identity, selected *rules.Selection) bool {
 	return blocked
 }
 
-// decide takes the request through its gates, and then charges its limits.
-func (x *Exchange) decide(ctx context.Context) (err error) {
+// decide takes the request through its gates, and then charges its limits. Charges with no ID are those of key.
+func (x *Exchange) decide(ctx context.Context, key string) {
+	var err error
 	if len(x.passages) > 0 {
-		if err := x.enterGates(ctx); err != nil {
-			return err
-		}
+		err = x.enterGates(ctx)
+	}
+	if err == nil && len(x.charges) > 0 {
+		x.now, err = x.ask(ctx, x.charges, key)
+	}
+	if err != nil {
+		x.giveUp(err)
 	}
 	if len(x.charges) == 0 {
-		return nil
-	}
-	if x.now, err = x.ask(ctx, x.charges); err != nil {
-		return err
+		return
 	}
 	for i := range x.charges {
 		c := &x.charges[i]
 		x.refused = x.refused || c.Refused && c.Mode == store.Enforce || x.peek && c.RetryAt != 0 && x.shows(c)
 	}
+	if x.contract.watched {
+		x.tell(x.charges)
+	}
 	if len(x.passages) > 0 {
 		x.noteShutGates()
 	}
-	return nil
-}
-
-// tryToDecide decides the request, unless the store needs the ID of a caller who is listed by a hint.
-func (x *Exchange) tryToDecide(ctx context.Context) (decided bool) {
-	err := x.decide(ctx)
-	if err != nil && errors.Is(err, caller.ErrNeedsID) {
-		return false
-	}
-	if err != nil {
-		x.giveUp(err)
-	}
-	return true
 }
 
 // giveUp refuses a request that the store could not decide, unless its limits are shadow ones, which go uncounted.

@@ -22,6 +22,8 @@ type contract struct {
 	config    *Config
 	overrides *overrides
 	counters  store.Counters
+	// local is those counters if they are in this process's memory, and else nil.
+	local localCounters
 	// source is nil unless keys lead to accounts and the traffic is live.
 	source account.Source
 	// limits is indexed by store.Charge.Limit: the policy's limits, and then each
@@ -46,12 +48,17 @@ type contract struct {
 	settles, hasSlots, alerts bool
 	// records says that requests go to history or to the decision log.
 	records bool
-	// unwatched says that nobody is told of decisions.
-	unwatched bool
+	// watched says that a hook or the alerts are told of decisions.
+	watched bool
 	// byHint says that only the store needs a caller's ID, and only for a new one.
 	byHint bool
 	// byNameAlone says that every limit counts a Named request under the hash of its name.
 	byNameAlone bool
+}
+
+// localCounters find the caller who has a key by its hint, and fill in the ID that its charges lack.
+type localCounters interface {
+	DecideForKey(key string, charges []store.Charge) (now int64)
 }
 
 func newContract(r *rules.Rules, source account.Source, config *Config) *contract {
@@ -83,10 +90,10 @@ func newContract(r *rules.Rules, source account.Source, config *Config) *contrac
 	}
 	c.meters, c.answerPaths, c.warnedUnmetered = slices.ContainsFunc(c.Limits, isMetered), answerPaths(c.Limits), make([]atomic.Int64, len(c.Limits))
 	c.marks = sync.OnceValue(func() store.Counters { return marks(p.Name, config.Store) })
-	c.unwatched = config.Hook == nil && config.Timed == nil && !c.alerts
+	c.watched = config.Hook != nil || c.alerts
 	c.counters = config.Store.Bind(stored)
-	_, findsByHint := c.counters.(caller.HintFinder)
-	c.byHint = findsByHint && !needsID
+	c.local, _ = c.counters.(localCounters)
+	c.byHint = c.local != nil && !needsID
 	c.byNameAlone = !c.KeyLeadsToAccount && !slices.ContainsFunc(c.withoutHTTP.Limits, func(l *rules.Limit) bool { return l.Global || l.OnlyAddress })
 	return c
 }

@@ -2,13 +2,11 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"math"
 	"time"
 
 	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/internal/core/alert"
-	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/store"
 )
 
@@ -25,33 +23,29 @@ func (e *Engine) alerted(a alert.Alert) {
 // timedEvery keeps the cost of reading the clock off most decisions.
 const timedEvery = 16
 
-// askQuietly has the store decide, and tells only of a failure.
-func (x *Exchange) askQuietly(ctx context.Context, charges []store.Charge) (now int64, err error) {
+// ask has the store decide, and tells only of a failure. Charges with no ID are those of key.
+func (x *Exchange) ask(ctx context.Context, charges []store.Charge, key string) (now int64, err error) {
+	c := x.contract
 	if x.timing {
 		defer func(start time.Time) { x.inStore += time.Since(start) }(time.Now())
 	}
-	now, err = x.contract.counters.Decide(ctx, charges)
-	if err != nil && !errors.Is(err, caller.ErrNeedsID) && ctx.Err() == nil {
-		x.contract.config.tell(event.Event{Kind: event.StoreFailed, Err: err})
+	if c.local != nil {
+		return c.local.DecideForKey(key, charges), nil
+	}
+	if now, err = c.counters.Decide(ctx, charges); err != nil && ctx.Err() == nil {
+		c.config.tell(event.Event{Kind: event.StoreFailed, Err: err})
 	}
 	return now, err
 }
 
-// ask has the store decide, and tells of the outcome.
-func (x *Exchange) ask(ctx context.Context, charges []store.Charge) (now int64, err error) {
-	if x.contract.unwatched {
-		return x.contract.counters.Decide(ctx, charges)
-	}
-	if now, err = x.askQuietly(ctx, charges); err != nil {
-		return now, err
-	}
+// tell passes on what the store has made of some charges.
+func (x *Exchange) tell(charges []store.Charge) {
 	if x.contract.config.Hook != nil {
 		x.tellOutcomes(charges)
 	}
 	if x.contract.alerts {
-		x.tellCrossings(charges, now)
+		x.tellCrossings(charges)
 	}
-	return now, nil
 }
 
 func (x *Exchange) tellOutcomes(charges []store.Charge) {
@@ -72,7 +66,7 @@ func (x *Exchange) tellOutcomes(charges []store.Charge) {
 
 // tellCrossings raises an alert for each mark that a count has risen to, and
 // withdraws it for each that a refund has taken the count back under.
-func (x *Exchange) tellCrossings(charges []store.Charge, now int64) {
+func (x *Exchange) tellCrossings(charges []store.Charge) {
 	for i := range charges {
 		c := &charges[i]
 		l, before := x.limitOf(c), c.Used-c.Delta
@@ -86,7 +80,7 @@ func (x *Exchange) tellCrossings(charges []store.Charge, now int64) {
 			}
 			a := alert.Alert{
 				Policy: x.contract.Policy, Limit: &l.Limit, Caller: c.Caller, Account: x.account, Fraction: fraction,
-				Used: c.Used, Quota: c.Size, At: time.UnixMicro(now), Reset: time.UnixMicro(c.Reset),
+				Used: c.Used, Quota: c.Size, At: time.UnixMicro(x.now), Reset: time.UnixMicro(c.Reset),
 			}
 			if sender := x.contract.config.sender; before < at {
 				sender.Raise(a)

@@ -163,7 +163,7 @@ func (p *passage) look(ctx context.Context, x *Exchange) (open bool, err error) 
 		x.scratch = append(x.scratch, change(g.mark, p.key, 0))
 	}
 	looks := x.scratch
-	if _, err := x.askQuietly(ctx, looks); err != nil {
+	if _, err := x.ask(ctx, looks, ""); err != nil {
 		return false, err
 	}
 	own, pause := &looks[0], &looks[1]
@@ -195,7 +195,7 @@ func (p *passage) takePlace(ctx context.Context, x *Exchange) (full bool, err er
 	}
 	// The place is taken in the step that reads the limit, or an answer could come between the two.
 	x.scratch = append(x.scratch[:0], p.reading(), store.Charge{Limit: p.gate.inFlight, Caller: p.charge.Caller, Hint: p.charge.Hint, Quota: policy.MaxQuota, Cost: 1})
-	if _, err := x.askQuietly(ctx, x.scratch); err != nil {
+	if _, err := x.ask(ctx, x.scratch, ""); err != nil {
 		return false, err
 	}
 	own := x.scratch[0]
@@ -203,7 +203,7 @@ func (p *passage) takePlace(ctx context.Context, x *Exchange) (full bool, err er
 		return false, nil
 	}
 	x.scratch = p.leave(x.scratch[:0])
-	if _, err := x.askQuietly(context.WithoutCancel(ctx), x.scratch); err != nil || own.Remaining() > 0 {
+	if _, err := x.ask(context.WithoutCancel(ctx), x.scratch, ""); err != nil || own.Remaining() > 0 {
 		return err == nil, err
 	}
 	return false, p.trickle(ctx, x, own.RetryAt)
@@ -212,7 +212,7 @@ func (p *passage) takePlace(ctx context.Context, x *Exchange) (full bool, err er
 // trickle lets the request through a spent gate if it is the first since the last pause.
 func (p *passage) trickle(ctx context.Context, x *Exchange, reopens int64) error {
 	x.scratch = append(x.scratch[:0], store.Charge{Limit: p.gate.pause, Caller: p.charge.Caller, Hint: p.charge.Hint, Quota: 1, Cost: 1})
-	_, err := x.askQuietly(ctx, x.scratch)
+	_, err := x.ask(ctx, x.scratch, "")
 	if pause := &x.scratch[0]; err == nil && pause.Refused {
 		p.retryAt = min(reopens, pause.RetryAt)
 	}
@@ -253,7 +253,7 @@ func (p *passage) exit(ctx context.Context, x *Exchange, status int) {
 	if x.scratch = charges; len(charges) == 0 {
 		return
 	}
-	if _, err := x.askQuietly(context.WithoutCancel(ctx), charges); err == nil && marks {
+	if _, err := x.ask(context.WithoutCancel(ctx), charges, ""); err == nil && marks {
 		g.remember(&charges[len(charges)-1])
 	}
 	if heldPlace {

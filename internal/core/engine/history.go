@@ -110,7 +110,7 @@ type candidate struct {
 // is shared, up to n whom history says that any node has.
 func (e *Engine) candidates(ctx context.Context, c *contract, l *rules.Limit, n int) (all []candidate) {
 	ids := c.counters.Heaviest(l.Index, n)
-	if _, isLocal := c.counters.(caller.HintFinder); e.history != nil && !isLocal {
+	if e.history != nil && c.local == nil {
 		// While history cannot be read, this node's own callers are still worth showing.
 		leaders, _ := e.history.Leaders(ctx, l.Name)
 		for _, leader := range leaders[:min(max(n, 0), len(leaders))] {

@@ -12,7 +12,7 @@ import (
 )
 
 // A name is a caller as a store finds it. One that is the hash of some text has a
-// hint, and has its id only once something needs that. The zero name is nobody.
+// hint. A key's has its id only once something needs that. The zero name is nobody.
 type name struct {
 	id   caller.ID
 	hint caller.Hint
@@ -37,6 +37,7 @@ type identity struct {
 
 	// Each of these is found out once. A request with no key has the zero name.
 	key                name
+	keyText            string
 	address            netip.Addr
 	hasKey, hasAddress bool
 	// A request without an account is a stranger's, unless the source cannot tell or the policy has none.
@@ -84,7 +85,7 @@ func (w *identity) named(l *rules.Limit) name {
 func (w *identity) namedKey() name {
 	key := w.request.Key
 	if !w.hasKey {
-		w.key.hint, w.hasKey = caller.HintOf(key), true
+		w.key.hint, w.keyText, w.hasKey = caller.HintOf(key), key, true
 	}
 	if w.needsIDs && w.key.id == (caller.ID{}) {
 		w.key.id = w.key.hint.ID(key)
@@ -114,11 +115,16 @@ func (w *identity) valueOf(p *rules.Part, lenient, needsID bool) name {
 	if v.Ambiguous && !lenient {
 		w.ambiguous = p
 	}
-	n := w.nameValue(v, needsID)
-	if p.IsKey && !v.Ambiguous {
-		w.key, w.hasKey = n, true
+	if p.IsKey {
+		return w.nameKey(v, needsID)
 	}
-	return n
+	return w.nameValue(v, true)
+}
+
+// nameKey is the only source of names that lack an ID, so a store that needs one has keyText to work it out from.
+func (w *identity) nameKey(v caller.Value, needsID bool) name {
+	w.key, w.keyText, w.hasKey = w.nameValue(v, needsID), v.Text, !v.Ambiguous
+	return w.key
 }
 
 func (w *identity) nameValue(v caller.Value, needsID bool) (n name) {

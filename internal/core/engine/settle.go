@@ -120,11 +120,12 @@ func (x *Exchange) applyCorrections(ctx context.Context) {
 	if len(x.scratch) == 0 {
 		return
 	}
-	now, err := x.ask(context.WithoutCancel(ctx), x.scratch)
+	now, err := x.ask(context.WithoutCancel(ctx), x.scratch, "")
 	if err != nil {
 		return
 	}
 	x.now, x.refused = now, x.refused || !store.Admitted(x.scratch)
+	x.tell(x.scratch)
 	for i := range x.scratch {
 		change := &x.scratch[i]
 		at := x.placeOf(change.Limit)

@@ -102,7 +102,7 @@ func (x *Exchange) answerUsage(ctx context.Context, r *Request, who *identity) {
 		return
 	}
 	looks = append(looks, store.Charge{Limit: c.usageCounter, Caller: asker.id, Hint: asker.hint, Quota: usageRate, Cost: 1})
-	if _, err := x.askQuietly(ctx, looks); err != nil {
+	if _, err := x.ask(ctx, looks, ""); err != nil {
 		x.fail(&unavailableReply, err)
 		return
 	}

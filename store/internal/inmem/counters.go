@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/store"
 )
 
@@ -23,17 +22,28 @@ func (c *Counters) binding() *binding {
 	return b
 }
 
-// FindsByHint implements [caller.HintFinder].
-func (*Counters) FindsByHint() {}
-
 // Decide implements [store.Counters].
 func (c *Counters) Decide(_ context.Context, charges []store.Charge) (int64, error) {
-	if now, ok := c.last.Load().decideInOneRow(charges); ok {
-		return now, nil
+	return c.DecideForKey("", charges), nil
+}
+
+// DecideForKey is Decide where the charges of the caller with this key may have only
+// its hint. It fills in their ID, which it works out only if a row is missing.
+func (c *Counters) DecideForKey(key string, charges []store.Charge) int64 {
+	b := c.last.Load()
+	inOneRow := len(charges) == 1 || len(charges) > 1 && b.rowLength(charges) == len(charges)
+	if inOneRow {
+		if now, ok := b.decideInOneRow(charges); ok {
+			return now
+		}
 	}
-	for d := (decision{counters: c, charges: charges}); ; {
-		if now, done, err := d.try(); done {
-			return now, err
+	d := decision{counters: c, key: key, charges: charges}
+	if inOneRow {
+		d.identify() // most likely, the row is missing
+	}
+	for {
+		if now, done := d.try(); done {
+			return now
 		}
 	}
 }
@@ -42,7 +52,7 @@ func (c *Counters) Decide(_ context.Context, charges []store.Charge) (int64, err
 // exists, in a shard that is up to date. Unless ok, it has done nothing.
 func (b *binding) decideInOneRow(charges []store.Charge) (now int64, ok bool) {
 	var room [4]store.State
-	if len(charges) == 0 || len(charges) > len(room) || len(charges) > 1 && b.rowLength(charges) < len(charges) {
+	if len(charges) > len(room) {
 		return 0, false
 	}
 	s, first := b.store, &charges[0]
@@ -124,7 +134,10 @@ func (b *binding) save(at place, charges []store.Charge, states []store.State) {
 // A decision is any other: it may span shards, and make or move rows.
 type decision struct {
 	counters *Counters
+	key      string
 	charges  []store.Charge
+	// identified says that all the charges have IDs, as they must before a row is made.
+	identified bool
 	// searched says that the callers without a hint have been looked for, when
 	// their shards' departures added up to this number.
 	searched   bool
@@ -144,14 +157,27 @@ func (b *binding) visits(visits []visit, charges []store.Charge) []visit {
 	return visits
 }
 
+func (d *decision) identify() {
+	var id store.Caller
+	for i := range d.charges {
+		if c := &d.charges[i]; c.Caller == (store.Caller{}) {
+			if id == (store.Caller{}) {
+				id = c.Hint.ID(d.key)
+			}
+			c.Caller = id
+		}
+	}
+	d.identified = true
+}
+
 // try decides, unless it first has something to put right.
-func (d *decision) try() (now int64, done bool, err error) {
+func (d *decision) try() (now int64, done bool) {
 	b, charges := d.counters.binding(), d.charges
 	s := b.store
 	visits, shards := b.visits(make([]visit, 0, 4), charges), make([]uint16, 0, 8)
 	for _, v := range visits {
 		shards = append(shards, v.shard.index)
-		if c := &charges[v.start]; c.Hint != (store.Hint{}) && c.Caller != (store.Caller{}) {
+		if c := &charges[v.start]; d.identified && c.Hint != (store.Hint{}) {
 			shards = append(shards, s.placeOfID(c.Caller).shard.index) // its rows may still be there
 		}
 	}
@@ -159,26 +185,29 @@ func (d *decision) try() (now int64, done bool, err error) {
 	shards = slices.Compact(shards)
 	now, ok := b.lock(shards...)
 	if !ok {
-		return 0, false, nil
+		return 0, false
 	}
-	lost, err := d.findRows(b, visits)
-	if err == nil && len(lost) == 0 {
+	lost, needsIDs := d.findRows(b, visits)
+	if done = len(lost) == 0 && !needsIDs; done {
 		b.apply(visits, charges, now)
 	}
 	s.unlock(shards...)
 
+	if needsIDs {
+		d.identify()
+	}
 	for _, v := range lost {
 		hint := d.counters.search(charges[v.start].Limit, charges[v.start].Caller)
 		for i := v.start; i < v.end; i++ {
 			charges[i].Hint = hint
 		}
 	}
-	return now, err != nil || len(lost) == 0, err
+	return now, done
 }
 
 // findRows brings each hinted caller's rows to their place. It returns the visits
-// whose rows must be searched for.
-func (d *decision) findRows(b *binding, visits []visit) (lost []visit, _ error) {
+// whose rows must be searched for, unless the decision has yet to be identified.
+func (d *decision) findRows(b *binding, visits []visit) (lost []visit, needsIDs bool) {
 	var departures uint16
 	adds := false
 	for _, v := range visits {
@@ -186,8 +215,8 @@ func (d *decision) findRows(b *binding, visits []visit) (lost []visit, _ error) 
 		l := b.columns[c.Limit].layout
 		switch r, _ := v.shard.table(l).find(name{v.tag, c.Caller}); {
 		case r != nil:
-		case c.Caller == store.Caller{}:
-			return nil, caller.ErrNeedsID
+		case c.Hint != store.Hint{} && !d.identified:
+			return nil, true
 		case c.Hint != store.Hint{}:
 			b.store.gather(c.Caller, v.place)
 		case l.mayBeHinted(c.Caller):
@@ -198,10 +227,10 @@ func (d *decision) findRows(b *binding, visits []visit) (lost []visit, _ error) 
 	// A search that found nothing stands, unless the row that is about to be made
 	// may have been made under a hint in the meantime.
 	if d.searched && (!adds || departures == d.departures) {
-		return nil, nil
+		return nil, false
 	}
 	d.searched, d.departures = len(lost) > 0, departures
-	return lost, nil
+	return lost, false
 }
 
 func (b *binding) apply(visits []visit, charges []store.Charge, now int64) {

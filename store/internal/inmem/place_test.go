@@ -1,7 +1,6 @@
 package inmem
 
 import (
-	"errors"
 	"maps"
 	"math/rand/v2"
 	"strconv"
@@ -35,14 +34,9 @@ func keyed(key, how int, mode store.Mode) []store.Charge {
 	return []store.Charge{c, other}
 }
 
-// ask decides as the limiter does: by hint alone if it can.
-func ask(t *testing.T, c store.Counters, key, how int, mode store.Mode) []store.Charge {
+func ask(c store.Counters, key, how int, mode store.Mode) []store.Charge {
 	charges := keyed(key, how, mode)
-	if _, err := c.Decide(t.Context(), charges); errors.Is(err, caller.ErrNeedsID) && how == byHint {
-		return ask(t, c, key, byBoth, mode)
-	} else if err != nil {
-		t.Error(err)
-	}
+	c.(*Counters).DecideForKey(strconv.Itoa(key), charges)
 	return charges
 }
 
@@ -75,7 +69,7 @@ func TestACallerHasOneRowHoweverItIsNamed(t *testing.T) {
 			case store.Clear:
 				delete(want, id)
 			}
-			if got := ask(t, c, key, random.IntN(3), mode)[1]; got.Used != want[id] || got.Caller != id {
+			if got := ask(c, key, random.IntN(3), mode)[1]; got.Used != want[id] || got.Caller != id {
 				t.Fatalf("seed %d: caller %v has used %d, want %v and %d", seed, got.Caller, got.Used, id, want[id])
 			}
 			if random.IntN(40) == 0 {
@@ -103,7 +97,7 @@ func TestAKeyTakesAlongItsRowsOfEveryGroup(t *testing.T) {
 	c := s.Bind(apart)
 	decide(t, c, keyed(1, byID, store.Enforce))
 	decide(t, c, keyed(1, byBoth, store.Enforce)[:1])
-	if got := ask(t, s.Bind(minuteAndHour), 1, byHint, store.Adjust); got[0].Used != 2 || got[1].Used != 1 {
+	if got := ask(s.Bind(minuteAndHour), 1, byHint, store.Adjust); got[0].Used != 2 || got[1].Used != 1 {
 		t.Errorf("used %d and %d, want 2 and 1", got[0].Used, got[1].Used)
 	}
 }
@@ -115,7 +109,7 @@ func TestNoCountIsLostWhileRowsAreMadeAndMoved(t *testing.T) {
 	for worker := range workers {
 		all.Go(func() {
 			for key := range keys {
-				ask(t, c, key, (key+worker)%3, store.Enforce)
+				ask(c, key, (key+worker)%3, store.Enforce)
 			}
 		})
 	}
@@ -129,7 +123,7 @@ func TestNoCountIsLostWhileRowsAreMadeAndMoved(t *testing.T) {
 		saved.read(s.Journal(), part, false)
 	}
 	for key := range keys {
-		if got := ask(t, c, key, byHint, store.Adjust)[1]; got.Used != workers || saved[got.Caller] != workers {
+		if got := ask(c, key, byHint, store.Adjust)[1]; got.Used != workers || saved[got.Caller] != workers {
 			t.Fatalf("key %d has used %d, and %d is saved; want %d", key, got.Used, saved[got.Caller], workers)
 		}
 	}
@@ -137,14 +131,14 @@ func TestNoCountIsLostWhileRowsAreMadeAndMoved(t *testing.T) {
 
 func TestASearchThatFoundNothingIsRepeatedIfTheKeyCameMeanwhile(t *testing.T) {
 	_, c := open(t, WithClock(new(storetest.Clock).Now))
-	ask(t, c, 1, byBoth, store.Enforce)
+	ask(c, 1, byBoth, store.Enforce)
 	d := decision{counters: c, charges: keyed(2, byID, store.Enforce)}
-	if _, done, _ := d.try(); done {
+	if _, done := d.try(); done {
 		t.Fatal("it did not search")
 	}
-	ask(t, c, 2, byBoth, store.Enforce)
+	ask(c, 2, byBoth, store.Enforce)
 	for done := false; !done; {
-		_, done, _ = d.try()
+		_, done = d.try()
 	}
 	if used := d.charges[1].Used; used != 2 {
 		t.Errorf("used %d, want 2", used)

@@ -50,9 +50,11 @@ func (s *Store) insert(sh *shard, t *table, r row) {
 // reserve makes room in a table for n more rows.
 func (s *Store) reserve(sh *shard, t *table, n int) {
 	if t.rows+n > t.room {
-		live, _ := t.survey(sh.latest)
+		// A bucket's row ends as soon as it is full again, and its caller may well be back.
+		lately := sh.latest - sweepDelay.Microseconds()
+		live, _ := t.survey(lately)
 		s.callers.Add(int64(live - t.rows))
-		t.rebuild(live+n, sh.latest, int(sh.index))
+		t.rebuild(live+n, lately, int(sh.index))
 	}
 }
 
