@@ -12,21 +12,20 @@ type Value struct {
 	// Ambiguous means that it said two different things. The limiter and the
 	// API might then each believe another.
 	Ambiguous bool
-	// AsSent is the request's own spelling of Text, if that is another.
-	AsSent string
-	seen   bool
+	// Respelled means that the request's own spelling of Text is another.
+	Respelled bool
+	seen      bool
 }
 
-func (v *Value) add(text string, clean func(string) string) {
-	text = clean(text)
-	v.Ambiguous = v.Ambiguous || v.seen && text != v.Text
-	v.Text, v.seen = text, true
+// and returns the value of a request that also says text.
+func (v Value) and(text string) Value {
+	return Value{text, v.Ambiguous || v.seen && text != v.Text, v.Respelled, true}
 }
 
 // FromHeader reads a header's lines, each through clean.
 func FromHeader(lines []string, clean func(string) string) (v Value) {
 	for _, line := range lines {
-		v.add(line, clean)
+		v = v.and(clean(line))
 	}
 	return v
 }
@@ -35,9 +34,8 @@ func FromHeader(lines []string, clean func(string) string) (v Value) {
 func FromAuthorization(lines []string, clean func(string) string) (v Value) {
 	for _, line := range lines {
 		folded := FoldAuthorization(line)
-		if v.add(folded, clean); folded != line {
-			v.AsSent = clean(line)
-		}
+		v = v.and(clean(folded))
+		v.Respelled = folded != line
 	}
 	return v
 }
@@ -46,7 +44,7 @@ func FromAuthorization(lines []string, clean func(string) string) (v Value) {
 func FromQuery(query, name string, clean func(string) string) (v Value) {
 	for key, text := range Parameters(query) {
 		if key == name {
-			v.add(text, clean)
+			v = v.and(clean(text))
 		}
 	}
 	return v
@@ -71,7 +69,7 @@ func FromCookies(lines []string, name string, clean func(string) string) (v Valu
 	for _, line := range lines {
 		for pair := range strings.SplitSeq(line, ";") {
 			if key, text, _ := strings.Cut(pair, "="); strings.TrimSpace(key) == name {
-				v.add(decode(strings.Trim(text, "\" \t"), url.PathUnescape), clean)
+				v = v.and(clean(decode(strings.Trim(text, "\" \t"), url.PathUnescape)))
 			}
 		}
 	}

@@ -125,7 +125,7 @@ func (w *identity) findByKey(ctx context.Context, c *contract, lenient bool) {
 	if key.Ambiguous && !lenient {
 		w.ambiguous = &c.Key
 	}
-	w.nameKey(key, w.needsIDs)
+	w.nameKey(&c.Key, key, w.needsIDs)
 	if w.stranger = key.Text == "" || key.Ambiguous; w.stranger || c.source == nil {
 		return
 	}

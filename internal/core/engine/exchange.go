@@ -38,8 +38,7 @@ type Exchange struct {
 	scratch  []store.Charge
 	view     wire.View
 	text     []byte
-	cuts     []cut
-	numerals []numeral
+	values   []headerValue
 	fields   []Field
 	trail    trail
 }
@@ -75,13 +74,13 @@ func (x *Exchange) start(e *Engine, c *contract) {
 }
 
 // extend adds an element to a list that is reused, for the caller to fill in.
-func extend(charges *[]store.Charge) *store.Charge {
-	n := len(*charges)
-	if n == cap(*charges) {
-		*charges = slices.Grow(*charges, 1)
+func extend[T any](list *[]T) *T {
+	n := len(*list)
+	if n == cap(*list) {
+		*list = slices.Grow(*list, 1)
 	}
-	*charges = (*charges)[:n+1]
-	return &(*charges)[n]
+	*list = (*list)[:n+1]
+	return &(*list)[n]
 }
 
 // Refused reports whether the response must be the engine's and not the API's.

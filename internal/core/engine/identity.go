@@ -43,9 +43,9 @@ type identity struct {
 	// A request without an account is a stranger's, unless the source cannot tell or the policy has none.
 	account  *account.Known
 	stranger bool
-	// respelled is a value that the client did not spell in the usual way, and asSent its spelling.
-	respelled caller.Hint
-	asSent    string
+	// respelled is a value that the client did not spell in the usual way, and respelledIn where it stands.
+	respelled   caller.Hint
+	respelledIn *rules.Part
 	// ambiguous is set when a value that an enforced limit counts by is given twice.
 	ambiguous *rules.Part
 }
@@ -116,26 +116,27 @@ func (w *identity) valueOf(p *rules.Part, lenient, needsID bool) name {
 		w.ambiguous = p
 	}
 	if p.IsKey {
-		return w.nameKey(v, needsID)
+		return w.nameKey(p, v, needsID)
 	}
-	return w.nameValue(v, true)
+	return w.nameValue(p, v, true)
 }
 
 // nameKey is the only source of names that lack an ID, so a store that needs one has keyText to work it out from.
-func (w *identity) nameKey(v caller.Value, needsID bool) name {
-	w.key, w.keyText, w.hasKey = w.nameValue(v, needsID), v.Text, !v.Ambiguous
-	return w.key
+func (w *identity) nameKey(p *rules.Part, v caller.Value, needsID bool) name {
+	n := w.nameValue(p, v, needsID)
+	w.key, w.keyText, w.hasKey = n, v.Text, !v.Ambiguous
+	return n
 }
 
-func (w *identity) nameValue(v caller.Value, needsID bool) (n name) {
+func (w *identity) nameValue(p *rules.Part, v caller.Value, needsID bool) (n name) {
 	if v.Text != "" {
 		n.hint = caller.HintOf(v.Text)
 	}
 	if v.Text != "" && needsID {
 		n.id = n.hint.ID(v.Text)
 	}
-	if v.AsSent != "" {
-		w.respelled, w.asSent = n.hint, v.AsSent
+	if v.Respelled {
+		w.respelled, w.respelledIn = n.hint, p
 	}
 	return n
 }
@@ -180,8 +181,8 @@ func (w *identity) holderOf(n name) rules.Holder {
 	case !w.needsIDs:
 	case r.Named:
 		h.Alias = w.engine.aliasOf(r.Key)
-	case n.hint == w.respelled:
-		h.Alias.Key = caller.Hash(w.asSent)
+	case w.respelledIn != nil && n.hint == w.respelled:
+		h.Alias.Key = caller.Hash(w.respelledIn.AsSent(&r.Request))
 	}
 	return h
 }

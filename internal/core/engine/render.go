@@ -29,79 +29,73 @@ func (x *Exchange) Render(header rules.Header) Reply {
 		return Reply{x.failure.Status, x.fields, x.failure.Body}
 	}
 
-	// All the values are cut from one string: one allocation.
 	x.look()
-	x.text, x.cuts = x.text[:0], x.cuts[:0]
 	if len(x.view.Standings) > 0 {
 		x.addHeaders()
 	}
-	var reply Reply
-	if refusal := &x.contract.Refusal; x.refused {
-		reply.Status = refusal.Status
-		if refusal.RetryAfter {
-			x.add("Retry-After", strconv.AppendInt(x.text, x.view.RetryAfter, 10))
-		}
-		if x.meter != nil && x.discouragesRetry() {
-			x.add("X-Should-Retry", append(x.text, "false"...))
-		}
-		for i := range refusal.Headers {
-			if text, complete := refusal.Headers[i].Append(x.text, &x.view); complete {
-				x.add(refusal.Headers[i].Name, text)
-			}
-		}
-		x.add("Content-Type", append(x.text, refusal.ContentType...))
-		x.text = x.appendRefusal(x.text)
+	if !x.refused {
+		x.addCORS(header)
+		return Reply{Fields: x.fields}
 	}
-	text, start := string(x.text), 0
-	for _, c := range x.cuts {
-		x.fields[c.field].Value, start = text[start:c.end], c.end
-		if c.last != nil {
-			c.last.text = x.fields[c.field].Value
-		}
-	}
+	x.addRefusalHeaders()
 	x.addCORS(header)
-	reply.Fields, reply.Body = x.fields, text[start:]
-	return reply
+	x.text = x.appendRefusal(x.text[:0])
+	return Reply{x.contract.Refusal.Status, x.fields, string(x.text)}
 }
 
-// A cut is where a field's value ends in the text.
-type cut struct {
-	field, end int
-	last       *numeral
-}
-
-// A numeral is a number as it was last written. A quota or a window's end is
-// mostly the same as in the exchange's previous reply.
-type numeral struct {
-	number int64
-	text   string
+// A headerValue is a header's value in the exchange's previous reply. A quota, a window's
+// end or a list of policies is mostly the same in the next, and is then not allocated again.
+type headerValue struct {
+	text string
+	// number is what text spells, unless isNumber is false.
+	number   int64
+	isNumber bool
 }
 
 func (x *Exchange) addHeaders() {
 	headers := x.contract.Headers
-	if len(x.numerals) < len(headers) {
-		x.numerals = make([]numeral, len(headers))
+	if len(x.values) < len(headers) {
+		x.values = make([]headerValue, len(headers))
 	}
 	for i := range headers {
-		h, last := &headers[i], &x.numerals[i]
+		h, last := &headers[i], &x.values[i]
 		if n, ok := h.Number(&x.view); !ok {
-			if text, complete := h.Append(x.text, &x.view); complete {
-				x.add(h.Name, text)
+			if !x.write(h) {
+				continue
 			}
-		} else if n == last.number && last.text != "" {
-			x.fields = append(x.fields, Field{h.Name, last.text})
-		} else {
-			x.add(h.Name, strconv.AppendInt(x.text, n, 10))
-			last.number, x.cuts[len(x.cuts)-1].last = n, last
+			if string(x.text) != last.text {
+				last.text, last.isNumber = string(x.text), false
+			}
+		} else if n != last.number || !last.isNumber {
+			last.text, last.number, last.isNumber = strconv.FormatInt(n, 10), n, true
 		}
+		x.add(h.Name, last.text)
 	}
 }
 
-// add records a field whose value has been appended to x.text.
-func (x *Exchange) add(name string, text []byte) {
-	x.text, x.cuts = text, append(x.cuts, cut{field: len(x.fields), end: len(text)})
-	x.fields = append(x.fields, Field{Name: name})
+func (x *Exchange) addRefusalHeaders() {
+	refusal := &x.contract.Refusal
+	if refusal.RetryAfter {
+		x.add("Retry-After", strconv.FormatInt(x.view.RetryAfter, 10))
+	}
+	if x.meter != nil && x.discouragesRetry() {
+		x.add("X-Should-Retry", "false")
+	}
+	for i := range refusal.Headers {
+		if h := &refusal.Headers[i]; x.write(h) {
+			x.add(h.Name, string(x.text))
+		}
+	}
+	x.add("Content-Type", refusal.ContentType)
 }
+
+// write puts a header's value in x.text, and reports whether it has one.
+func (x *Exchange) write(h *wire.Header) (complete bool) {
+	x.text, complete = h.Append(x.text[:0], &x.view)
+	return complete
+}
+
+func (x *Exchange) add(name, value string) { x.fields = append(x.fields, Field{name, value}) }
 
 // look works out what the caller may see.
 func (x *Exchange) look() {
@@ -116,11 +110,9 @@ func (x *Exchange) look() {
 		if c == binding {
 			v.Binding = len(v.Standings)
 		}
-		l := x.limitOf(c)
-		v.Standings = append(v.Standings, wire.Standing{
-			Name: l.Name, Limit: c.Quota, Remaining: c.Remaining(),
-			Reset: meter.CeilSeconds(c.Reset - x.now), ResetAt: meter.CeilSeconds(c.Reset), Window: meter.CeilSeconds(l.WindowAt(c.Start, x.now)),
-		})
+		l, s := x.limitOf(c), extend(&v.Standings)
+		s.Name, s.Limit, s.Remaining = l.Name, c.Quota, c.Remaining()
+		s.Reset, s.ResetAt, s.Window = meter.CeilSeconds(c.Reset-x.now), meter.CeilSeconds(c.Reset), meter.CeilSeconds(l.WindowAt(c.Start, x.now))
 	}
 	if x.refused {
 		v.RetryAfter = max(meter.CeilSeconds(binding.RetryAt-x.now), 1)

@@ -58,10 +58,7 @@ func PathOf(r *http.Request) string {
 // Read returns a request's value for p. matches are the request's, from [Rules.Match].
 // The text is empty if it has none, as for every part that is not in the request itself.
 func (p *Part) Read(r *Request, matches []policy.Match) (v caller.Value) {
-	clean := strings.TrimSpace
-	if p.IsKey {
-		clean = caller.TrimKey
-	}
+	clean := p.cleaner()
 	switch p.Source {
 	case FromHeader:
 		switch p.Name {
@@ -83,6 +80,18 @@ func (p *Part) Read(r *Request, matches []policy.Match) (v caller.Value) {
 	case FromAddress, FromNowhere, FromBody, FromApplication, FromAccount, FromClaim:
 	}
 	return v
+}
+
+// AsSent returns a request's own spelling of a value that Read has respelled.
+func (p *Part) AsSent(r *Request) string {
+	return caller.FromHeader(Values(r.Header, p.Name), p.cleaner()).Text
+}
+
+func (p *Part) cleaner() func(string) string {
+	if p.IsKey {
+		return caller.TrimKey
+	}
+	return strings.TrimSpace
 }
 
 // KeyIn returns the key under which a request is counted, given what it sends in the key's place.

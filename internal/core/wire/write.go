@@ -82,11 +82,11 @@ type Header struct {
 	Template Template
 	// Append writes the value. Unless it is complete, the header is left out.
 	Append func(dst []byte, v *View) (_ []byte, complete bool)
-	// number is the template's only part, if that is a number that seldom changes.
+	// number is the template's only part, if that is a number.
 	number Part
 }
 
-// Number returns the header's value, if that is only a number that seldom changes.
+// Number returns the header's value, if that is only a number.
 func (h *Header) Number(v *View) (n int64, ok bool) {
 	if h.number.Field == 0 {
 		return 0, false
@@ -101,7 +101,7 @@ func (h *Header) Number(v *View) (n int64, ok bool) {
 // Templated returns the header whose value is t.
 func Templated(name string, t Template) Header {
 	h := Header{Name: textproto.CanonicalMIMEHeaderKey(name), Template: t, Append: t.Append}
-	if len(t) == 1 && t[0].Text == "" && t[0].Field < FieldName && t[0].Field != FieldRemaining {
+	if len(t) == 1 && t[0].Text == "" && t[0].Field < FieldName {
 		h.number = t[0]
 	}
 	return h
