@@ -90,7 +90,8 @@ func (g *group) report(t *tally, now time.Time) {
 	}
 	rest := g.text
 	if rest[roleRemaining] == "" && rest[roleUsed] == "" {
-		t.loneReset = max(t.loneReset, g.nextReset(&rest, now))
+		lone, _ := g.nextReset(&rest, now)
+		t.loneReset = max(t.loneReset, lone)
 	}
 	for i := 0; i < maxQuotas && (rest[roleRemaining] != "" || rest[roleUsed] != ""); i++ {
 		limit, remaining := nextMember(&rest[roleLimit]), nextMember(&rest[roleRemaining])
@@ -99,7 +100,7 @@ func (g *group) report(t *tally, now time.Time) {
 		if remaining.item == "" && q.Limit >= 0 && used >= 0 {
 			q.Remaining = max(q.Limit-used, 0)
 		}
-		if q.Reset = g.nextReset(&rest, now); q.Remaining < 0 {
+		if q.Reset, q.UnixReset = g.nextReset(&rest, now); q.Remaining < 0 {
 			continue
 		}
 		if i > 0 {
@@ -113,8 +114,8 @@ func (g *group) report(t *tally, now time.Time) {
 }
 
 // nextReset takes a member from each kind of reset. A delay is best, as it needs no clock.
-func (g *group) nextReset(rest *[roleCount]string, now time.Time) time.Duration {
-	best := time.Duration(-1)
+func (g *group) nextReset(rest *[roleCount]string, now time.Time) (best time.Duration, isUnixTime bool) {
+	best = -1
 	for r := roleResetAfter; r <= roleResetAt; r++ {
 		text := rest[r]
 		if text == "" {
@@ -124,10 +125,10 @@ func (g *group) nextReset(rest *[roleCount]string, now time.Time) time.Duration 
 			text = nextMember(&rest[r]).item
 		}
 		if best < 0 {
-			best = reset(text, r, g.unit(r), now)
+			best, isUnixTime = reset(text, r, g.unit(r), now)
 		}
 	}
-	return best
+	return best, isUnixTime
 }
 
 // policyWindow finds limit among policies like "80;w=60", which early drafts

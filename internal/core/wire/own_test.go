@@ -56,9 +56,10 @@ func TestPresetsAreReadBack(t *testing.T) {
 	for _, headers := range [][]wire.Header{ietf, slices.Concat(ietf, x), slices.Concat(ietf, ietf06, x)} {
 		wantQuotas(t, r, written(headers), minuteQuota, dayQuota)
 	}
-	for _, headers := range [][]wire.Header{ietf06, x, slices.Concat(ietf06, x)} {
+	for _, headers := range [][]wire.Header{ietf06, slices.Concat(ietf06, x)} {
 		wantQuotas(t, r, written(headers), quota("", 60, 7, 30*sec, 0))
 	}
+	wantQuotas(t, r, written(x), timed(quota("", 60, 7, 30*sec, 0)))
 	wantQuotas(t, r, written(ietf, wire.Standing{Name: "slots", Limit: 4, Remaining: 1}),
 		minuteQuota, dayQuota, quota("slots", 4, 1, 0, 0))
 	wantQuotas(t, r, nil)
@@ -67,7 +68,7 @@ func TestPresetsAreReadBack(t *testing.T) {
 func TestTheExamplesAreReadBack(t *testing.T) {
 	for name, want := range map[string][]wire.Quota{
 		"by-address":     {quota("", 60, 7, -1, 0)},
-		"tiered":         {quota("", 60, 7, 30*sec, 0)},
+		"tiered":         {timed(quota("", 60, 7, 30*sec, 0))},
 		"minute-and-day": {quota("minute", 60, 7, -1, 0), quota("day", 10_000, 900, -1, 0)},
 	} {
 		p, err := policy.Load("../../../examples/" + name + ".yaml")
@@ -91,7 +92,7 @@ func TestTemplatesAreReadBackUnderAnyName(t *testing.T) {
 		policy.Header{Name: "Tightest", Template: "${name}: ${remaining}/${limit};${reset};${window}"},
 		policy.Header{Name: "Espera", Template: "${retry_after} s"},
 	)
-	wantQuotas(t, r, written(headers), dayQuota, minuteQuota)
+	wantQuotas(t, r, written(headers), timed(dayQuota), minuteQuota)
 	if got := read(r, written(headers)).RetryAfter; got != 12*sec {
 		t.Errorf("RetryAfter = %v", got)
 	}

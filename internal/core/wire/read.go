@@ -26,6 +26,8 @@ type Quota struct {
 	// Reset counts from now, and is -1 if unknown. For a limit on requests in
 	// flight it is 0, since room may come at any moment.
 	Reset time.Duration
+	// UnixReset means that Reset was given as a Unix time, and so is as coarse as the Date too.
+	UnixReset bool
 	// Window is 0 if unknown.
 	Window time.Duration
 	// Tokens means that the quota counts something other than requests.
@@ -164,7 +166,7 @@ func (t *tally) add(q Quota, nameless bool) {
 		if nameless && (t.complete || p.agrees(&q)) || !nameless && strings.EqualFold(p.Name, q.Name) {
 			p.Limit, p.Window = q.Limit, cmp.Or(p.Window, q.Window)
 			if p.Reset < 0 {
-				p.Reset = q.Reset
+				p.Reset, p.UnixReset = q.Reset, q.UnixReset
 			}
 			return
 		}

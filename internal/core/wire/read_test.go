@@ -45,6 +45,11 @@ func tokens(q wire.Quota) wire.Quota {
 	return q
 }
 
+func timed(q wire.Quota) wire.Quota {
+	q.UnixReset = true
+	return q
+}
+
 type dialect struct {
 	Name    string
 	Now     time.Time
@@ -137,11 +142,11 @@ func TestShapesGiveNamesWindowsAndUnits(t *testing.T) {
 			quotas{quota("", 1, 0, sec, sec), quota("#2", 2000, 70, 900*sec, time.Hour)}},
 		"Unix milliseconds": {`X-RateLimit-Remaining: 3
 			X-RateLimit-Reset: 1799058031250`,
-			quotas{quota("", -1, 3, 1250*time.Millisecond, 0)}},
+			quotas{timed(quota("", -1, 3, 1250*time.Millisecond, 0))}},
 		"a Unix time in 2000, where virtual clocks start": {`Date: Sat, 01 Jan 2000 00:00:00 GMT
 			X-RateLimit-Remaining: 3
 			X-RateLimit-Reset: 946684860`,
-			quotas{quota("", -1, 3, time.Minute, 0)}},
+			quotas{timed(quota("", -1, 3, time.Minute, 0))}},
 		"an HTTP date": {`X-RateLimit-Remaining: 3
 			X-RateLimit-Reset: Mon, 04 Jan 2027 10:21:00 GMT`,
 			quotas{quota("", -1, 3, 30*sec, 0)}},
@@ -160,7 +165,7 @@ func TestShapesGiveNamesWindowsAndUnits(t *testing.T) {
 		"huge numbers": {`X-RateLimit-Remaining: 99999999999999999999999
 			X-RateLimit-Reset: 99999999999999999999999
 			X-RateLimit-Window: 99999999999999999999999`,
-			quotas{quota("", -1, 999_999_999_999_999, century, century)}},
+			quotas{timed(quota("", -1, 999_999_999_999_999, century, century))}},
 		"Age 0": {`Age: 0
 			RateLimit-Remaining: 3`,
 			quotas{quota("", -1, 3, -1, 0)}},

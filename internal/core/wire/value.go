@@ -75,15 +75,15 @@ func delay(text string, unit time.Duration) time.Duration {
 }
 
 // reset reads a delay or a time, telling them apart by size unless the role does.
-func reset(text string, r role, unit time.Duration, now time.Time) time.Duration {
+func reset(text string, r role, unit time.Duration, now time.Time) (_ time.Duration, isUnixTime bool) {
 	n, ok := parseNumber(text)
 	switch {
 	case !ok:
-		return untilText(text, now)
+		return untilText(text, now), false
 	case r == roleResetAt, r == roleReset && n.whole >= firstUnixTime*int64(time.Second/unit):
-		return until(n.unix(), now)
+		return until(n.unix(), now), true
 	default:
-		return n.times(unit)
+		return n.times(unit), false
 	}
 }
 
