@@ -84,7 +84,7 @@ func readGraphQL(body []byte) (a graphQLAnswer) {
 // withoutData reports whether execution never began. A null says that it did.
 func (a *graphQLAnswer) withoutData() bool { return len(a.Errors) > 0 && a.Data == nil }
 
-var throttledCode = regexp.MustCompile(`(?i)^(throttled|rate_?limit(ed|_exceeded)?|too_many_requests)$`)
+var throttledCode = regexp.MustCompile(`(?i)^(throttled|rate_?limit(ed|_exceeded)?|too_many_requests|429)$`)
 
 func (a *graphQLAnswer) throttled() bool {
 	for _, e := range a.Errors {

@@ -78,6 +78,10 @@ func TestWhatAReplyMeans(t *testing.T) {
 
 		{429, "", `{"code":"insufficient_quota"}`, RefusedForGood, none},
 		{429, "Content-Encoding: gzip", zipped.String(), RefusedForGood, none},
+		{429, "", `{"reason":"INSUFFICIENT_G1_CREDITS_BALANCE"}`, RefusedForGood, none},
+		{429, "", `{"quotaId": "RequestsPerDayPerModel", "retryDelay": "10s"}`, RefusedForGood, none},
+		{429, "", `{"quotaId": "RequestsPerDayPerModel", "retryDelay": "7200s"}`, Refused, 2 * time.Hour},
+		{429, "", `{"quotaId": "RequestsPerMinutePerModel", "retryDelay": "10s"}`, Refused, 10 * time.Second},
 		{429, "", "Monthly spending limit reached", RefusedForGood, none},
 		{429, "", "Request too large for this model", RefusedForGood, none},
 		{429, "X-RateLimit-Limit-Tokens: 1000|X-RateLimit-Remaining-Tokens: 1000", "", RefusedForGood, none},

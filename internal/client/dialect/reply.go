@@ -103,6 +103,10 @@ var shapes = []shape{
 	{RefusedForGood, func(e *evidence) bool { return e.RetryAfter < 0 && e.Status >= 400 && e.forbidsRetry() }},
 	{RefusedForGood, func(e *evidence) bool { return e.RetryAfter < 0 && e.is(403, 429) && hopeless.Match(e.body) }},
 	{RefusedForGood, func(e *evidence) bool { return e.RetryAfter < 0 && e.is(429) && e.outgrowsQuota() }},
+	// A spent day may come with the wait of a minute's quota, which would not help.
+	{RefusedForGood, func(e *evidence) bool {
+		return e.RetryAfter < 0 && e.is(429) && namesDay.Match(e.body) && e.wait() <= time.Minute
+	}},
 
 	// A policy names the one status of its refusals. A 403 may still be about permissions.
 	{Refused, func(e *evidence) bool {
@@ -121,7 +125,8 @@ var shapes = []shape{
 var (
 	// hopeless finds a lack of credit, or a request that no wait makes room for. It
 	// leaves out "check your plan and billing details", which is also said of a spent minute.
-	hopeless   = regexp.MustCompile(`(?i)insufficient[ _-]?(quota|credit|balance|funds)|credit balance|out of credit|spend(ing)?[ _-]?(limit|cap)|billing_(hard_limit|not_active)|request (is )?too large`)
+	hopeless   = regexp.MustCompile(`(?i)insufficient[ _-]?(\w+_)?(quota|credit|balance|funds)|credit balance|out of credit|spend(ing)?[ _-]?(limit|cap)|billing_(hard_limit|not_active)|request (is )?too large`)
+	namesDay   = regexp.MustCompile(`"(quotaId|quota_limit)"\s*:\s*"[^"]*(PerDay|Daily)`)
 	namesLimit = regexp.MustCompile(`(?i)rate[ _-]?limit(ed|[ _-]?(exceeded|reached|error))|(exceed|reach|hit|secondary)[\w ]{0,40}rate[ _-]?limit|rate[ _-]?limit[\w ]{0,40}(exceeded|reached)|too many requests|abuse detection|quota-exceeded|throttled`)
 )
 

@@ -30,6 +30,8 @@ type API struct {
 	Request func(base string, i int) *http.Request
 	// Job is the job's number of requests, and Within a number that stays inside the quotas.
 	Job, Within int
+	// Together is how many of its requests can run at once, if each holds more than it is charged in the end.
+	Together int
 	// Slow says that a success would really take seconds.
 	Slow bool
 	// GivesReset says that its answers tell when room comes.

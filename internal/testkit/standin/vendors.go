@@ -31,7 +31,7 @@ var Vendors = []API{
 	}, Job: 200},
 	{Name: "Shopify, GraphQL", New: Shopify, Request: func(base string, _ int) *http.Request {
 		return request(http.MethodPost, base+"/admin/api/2026-10/graphql.json", `{"query":"{ products(first: 50) { nodes { id } } }"}`, "X-Shopify-Access-Token")
-	}, Job: 200, GivesReset: true},
+	}, Job: 200, Together: 1000 / 52, GivesReset: true},
 }
 
 // GitHub follows docs.github.com/rest/using-the-rest-api/rate-limits-for-the-rest-api:
@@ -147,15 +147,18 @@ func Anthropic() http.Handler {
 	})
 }
 
-// Gemini has requests a minute for each model, no headers, and the wait in the
-// body's google.rpc.RetryInfo, as in answers that its users have published. The
-// minute is assumed to be a window, and the wait to be rounded down.
+// Gemini follows ai.google.dev/gemini-api/docs/rate-limits, and the answers in the
+// tests of Google's gemini-cli: requests a minute for each model, and the wait in the
+// body, exact in the message and rounded down in google.rpc.RetryInfo. It is assumed
+// that the minute is a window, and that no header tells of it.
 func Gemini() http.Handler {
 	of := windows(15, time.Minute)
 	return serially(func(w http.ResponseWriter, r *http.Request) {
 		if quota := of(r.URL.Path); !quota.take() {
-			refuse(w, 429, `{"error":{"code":429,"message":"You exceeded your current quota, please check your plan and billing details.",
-				"status":"RESOURCE_EXHAUSTED","details":[{"@type":"type.googleapis.com/google.rpc.RetryInfo","retryDelay":"%ds"}]}}`, int(quota.seconds()))
+			refuse(w, 429, `{"error":{"code":429,"status":"RESOURCE_EXHAUSTED",
+				"message":"You exceeded your current quota, please check your plan and billing details.\nPlease retry in %.9fs.","details":[
+				{"@type":"type.googleapis.com/google.rpc.QuotaFailure","violations":[{"quotaId":"GenerateRequestsPerMinutePerProjectPerModel","quotaValue":"15"}]},
+				{"@type":"type.googleapis.com/google.rpc.RetryInfo","retryDelay":"%ds"}]}}`, quota.seconds(), int(quota.seconds()))
 		}
 	})
 }
@@ -207,11 +210,12 @@ func Discord() http.Handler {
 	})
 }
 
-// Shopify has a bucket of 40 that leaks 2 a second, shown as used/size, and for
-// GraphQL one of 1,000 points that regains 50. A query must fit at its worst
-// cost, and is charged its real one. A throttled query gets a 200.
+// Shopify follows shopify.dev/docs/api/usage/limits for the standard plan, and its own
+// SDKs' tests: a bucket of 40 that leaks 2 a second, shown as used/size, and for GraphQL
+// one of 1,000 points that regains 100. A query must fit at its worst cost, and is charged
+// its real one. That a throttled query gets a 200 with this body is as its users report.
 func Shopify() http.Handler {
-	calls, points := &bucket{size: 40, rate: 2}, &bucket{size: 1000, rate: 50}
+	calls, points := &bucket{size: 40, rate: 2}, &bucket{size: 1000, rate: 100}
 	return serially(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, "/graphql.json") {
 			fits := calls.take(1)
@@ -221,11 +225,11 @@ func Shopify() http.Handler {
 			}
 			return
 		}
-		const body = `{%s,"extensions":{"cost":{"requestedQueryCost":52,"throttleStatus":{"maximumAvailable":1000.0,"currentlyAvailable":%d,"restoreRate":50.0}}}}`
+		const body = `{%s,"extensions":{"cost":{"requestedQueryCost":52,"actualQueryCost":%s,"throttleStatus":{"maximumAvailable":1000.0,"currentlyAvailable":%d,"restoreRate":100.0}}}}`
 		if points.left() >= 52 && points.take(30) {
-			answer(w, 200, body, `"data":{"products":{"nodes":[]}}`, int(points.left()))
+			answer(w, 200, body, `"data":{"products":{"nodes":[]}}`, "30", int(points.left()))
 		} else {
-			refuse(w, 200, body, `"errors":[{"message":"Throttled","extensions":{"code":"THROTTLED"}}]`, int(points.left()))
+			refuse(w, 200, body, `"errors":[{"message":"Throttled","extensions":{"code":"THROTTLED"}}]`, "null", int(points.left()))
 		}
 	})
 }
