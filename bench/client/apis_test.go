@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -25,7 +26,11 @@ var apis = slices.Concat(standin.Limiters, []standin.API{
 	{Name: "httprate, 100/min", New: func() http.Handler { return httprateAPI(100, time.Minute) }, Request: standin.Limiters[0].Request, Job: 500, GivesReset: true},
 }, standin.Vendors)
 
-const apiSeeds = 2
+const (
+	apiSeeds = 2
+	// firstRequest is the longest that the others wait for it.
+	firstRequest = 300 * time.Millisecond
+)
 
 func httprateAPI(size int, window time.Duration) http.Handler {
 	everyone := func(*http.Request) (string, error) { return "", nil }
@@ -174,19 +179,48 @@ func TestAJobThatJustFitsIsAsFastAsGoingDirect(t *testing.T) {
 		if api.Within == 0 {
 			continue
 		}
-		check := func(requests int, allowed float64) {
-			if slowdown := sampleAPI(t, api, paced, 16, requests, 10).over(sampleAPI(t, api, direct, 16, requests, 10)); slowdown > allowed {
-				t.Errorf("%s took %.2f times as long for %d requests", api.Name, slowdown, requests)
+		if slowdown := sampleAPI(t, api, paced, 16, api.Within, 10).over(sampleAPI(t, api, direct, 16, api.Within, 10)); slowdown > 1.1 {
+			t.Errorf("%s took %.2f times as long", api.Name, slowdown)
+		}
+	}
+}
+
+// capacity returns how many of a job's requests the API admits at one instant.
+func capacity(t *testing.T, api standin.API) (requests int) {
+	synctest.Test(t, func(*testing.T) {
+		for n := (network{api: api.New()}); !isRefusal(n.answer(api.Request(simulatedURL, requests+1))); {
+			requests++
+		}
+	})
+	return requests
+}
+
+// The first request goes alone, which shows in a job that takes only a few round trips.
+func TestAnyJobThatFitsIsSlowedOnlyByItsFirstRequest(t *testing.T) {
+	const seeds = 3
+	for _, api := range apis {
+		fits := cmp.Or(api.Together, capacity(t, api))
+		for _, percent := range []int{50, 80, 95} {
+			for _, callers := range []int{1, 4, 16, 64} {
+				requests := max(fits*percent/100, 1)
+				got, plain := sampleAPI(t, api, paced, callers, requests, seeds), sampleAPI(t, api, direct, callers, requests, seeds)
+				if got.Refused > 0 || got.over(plain) > 1.1 && got.took-plain.took > seeds*firstRequest {
+					t.Errorf("%s, %d%%, %d callers: got %+v in %v, and going direct takes %v", api.Name, percent, callers, got.tally, got.took/seeds, plain.took/seeds)
+				}
 			}
 		}
-		if api.Name != "Anthropic" {
-			check(api.Within, 1.1)
-			continue
+	}
+}
+
+func TestShortWindowsAreNearTheIdeal(t *testing.T) {
+	for _, window := range []time.Duration{3 * time.Second, 10 * time.Second} {
+		for name, start := range map[string]func(int, time.Duration) http.Handler{"express-rate-limit": standin.Express, "httprate": httprateAPI} {
+			api := standin.API{New: func() http.Handler { return start(30, window) }, Request: apis[0].Request}
+			got, ideal := sampleAPI(t, api, paced, 16, 330, apiSeeds), sampleAPI(t, api, nil, 16, 330, apiSeeds)
+			if got.Lost > 0 || got.Refused > 2*apiSeeds || got.over(ideal) > 1.1 {
+				t.Errorf("%s, %v: got %+v, and %.2f times the ideal", name, window, got.tally, got.over(ideal))
+			}
 		}
-		// A known shortfall: in some orders of the goroutines, which the race detector
-		// shuffles, the last two calls wait although the API has room.
-		check(api.Within-2, 1.1)
-		check(api.Within, 2)
 	}
 }
 

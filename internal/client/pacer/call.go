@@ -249,6 +249,7 @@ func (c *Call) endFlight() {
 	c.queue.probe.remove(c)
 	for _, d := range c.debits {
 		d.inFlight -= d.estimate
+		d.volley.away -= d.estimate
 		d.probe.remove(c)
 		d.wake()
 	}

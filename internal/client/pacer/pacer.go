@@ -6,6 +6,8 @@
 //
 //	quota.go     the model: what remains of a quota, and when more comes
 //	reading.go   how a reply's counts correct that
+//	volley.go    calls that may arrive in any order
+//	early.go     windows that end before their reset
 //	pause.go     the rest after a refusal
 //	guess.go     the size and rate of a quota that shows no counts
 //	sharing.go   other clients of the same quota

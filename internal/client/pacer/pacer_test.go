@@ -3,6 +3,7 @@ package pacer
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"testing"
@@ -303,6 +304,73 @@ func TestStoredNamesKeepTheirForm(t *testing.T) {
 			got := s.call("GET /", "Authorization: Bearer k", "X-Org: acme").route.spends[0]
 			if key := got.stored("shop", "1m")[0].Key; got.caller != want || key != `pace "shop" l fixed 1m` {
 				s.Errorf("%s: got %v under %q", text, got.caller, key)
+			}
+		})
+	}
+}
+
+func TestAVolleyIsCountedOnceInWhateverOrderItArrives(t *testing.T) {
+	const calls, each = 8, 1001
+	after := func(arrived int) []string {
+		return count("Tokens", 12_000, 12_000-arrived*each, fmt.Sprint(arrived*5, ".005s"))
+	}
+	for seed := range uint64(50) {
+		tell(t, "", func(s *story) {
+			s.answer(s.goesAfter(0, s.prompt(each)), 200, after(1)...)
+			var volley []*Call
+			for range calls {
+				volley = append(volley, s.goesAfter(0, s.prompt(each)))
+			}
+			dice := rand.New(rand.NewPCG(seed, 0))
+			arrival := dice.Perm(calls)
+			for _, i := range dice.Perm(calls) {
+				s.answer(volley[i], 200, after(2+arrival[i])...)
+			}
+			s.goesAfter(0, s.prompt(each))
+			s.goesAfter(0, s.prompt(each))
+			s.goesAfter(1260*time.Millisecond, s.prompt(each)) // 989 remain, and it wants a fiftieth of the size to spare
+		})
+	}
+}
+
+// spendWindow answers c as the first and only request of a window, whose reset is a Unix time.
+func (s *story) spendWindow(c *Call, seconds int64) {
+	header := count("Requests", 1, 0, fmt.Sprint(time.Now().Unix()+seconds))
+	s.answer(c, 200, append(header, "Date: "+time.Now().UTC().Format(http.TimeFormat))...)
+}
+
+func TestAWindowThatAlwaysOpensAlikeIsTriedASecondEarly(t *testing.T) {
+	const margin = 200 * time.Millisecond
+	tell(t, "", func(s *story) {
+		s.spendWindow(s.goesAfter(0, s.call("GET /")), 4)
+		s.spendWindow(s.goesAfter(4*time.Second+margin, s.call("GET /")), 4)
+		s.spendWindow(s.goesAfter(3*time.Second, s.call("GET /")), 4)
+
+		fragile := s.call("GET /")
+		fragile.request.Repeatable = false
+		s.spendWindow(s.goesAfter(4*time.Second, fragile), 4)
+
+		c := s.goesAfter(3*time.Second, s.call("GET /"))
+		if v := s.answer(c, 429, append(count("Requests", 1, 0, "1"), "Retry-After: 1")...); !v.Uncounted {
+			s.Error("finding out used up an attempt")
+		}
+		for _, wait := range []time.Duration{time.Second, 4 * time.Second, 4 * time.Second} {
+			s.spendWindow(s.goesAfter(wait, s.call("GET /")), 4)
+		}
+	})
+}
+
+func TestOtherWindowsAreNotTriedEarly(t *testing.T) {
+	for name, resets := range map[string][]int64{"by the clock": {2, 4, 4, 4}, "long": {21, 21, 21, 21}} {
+		tell(t, "", func(s *story) {
+			for _, seconds := range resets {
+				c := s.call("GET /")
+				_ = c.Wait()
+				s.spendWindow(c, seconds)
+			}
+			start := time.Now()
+			if _ = s.call("GET /").Wait(); time.Since(start) != time.Duration(resets[3])*time.Second {
+				s.Errorf("%s: waited %v", name, time.Since(start))
 			}
 		})
 	}

@@ -65,6 +65,11 @@ func (c *Call) survivesRefusal() bool {
 	return c.request.Repeatable || c.origin.refusesWith == http.StatusTooManyRequests
 }
 
+// mayRiskRefusal reports whether c can be sent to find something out.
+func (c *Call) mayRiskRefusal() bool {
+	return c.survivesRefusal() && c.pacer.config.Advice.Attempts != 1
+}
+
 // blame returns the quotas that refused c, and whether their counts show it.
 func (c *Call) blame(reply *dialect.Reply) (quotas []*quota, spent bool) {
 	switch {
@@ -148,8 +153,13 @@ func (c *Call) rest(v *Verdict, reply *dialect.Reply, now time.Time) {
 		if hint < 0 && spent {
 			q.pausedUntil = latest(q.pausedUntil, q.resetsBy)
 		}
+		if q.early.refuse() {
+			v.Uncounted = p.config.Advice.Attempts > 1
+		}
 		q.doubtRefill()
-		q.forget(p.tick())
+		if q.rate == 0 || !spent { // an empty bucket needs no probe to tell when it has room
+			q.forget(p.tick())
+		}
 		v.Reopens = latest(v.Reopens, q.pausedUntil)
 	}
 	if probing {

@@ -27,9 +27,9 @@ type quota struct {
 	size int64 // zero if unknown
 	// tokens says that the unit is not requests, so that costs are estimates.
 	tokens bool
+	state  state
 	limit  *limit // with a policy
 
-	state state
 	// remaining is as of readAt. A window's does not include the calls in flight. A
 	// bucket's does, since it refills while they are away.
 	remaining float64
@@ -44,13 +44,14 @@ type quota struct {
 	// Sums of estimates: of all the calls sent, of those in flight, and of those that were counted.
 	sent, inFlight, counted int64
 	departedAt              time.Time
-	// volley sums the estimates of the latest calls that left close together.
-	volley int64
-	probe  probe
+	volley                  *volley // the latest
+	volleyBegan             time.Time
+	probe                   probe
 
 	readings
 	pause
 	guess guess
+	early earlyEnd
 	sharing
 
 	// watchers are the calls that this quota holds, in order.
@@ -151,6 +152,9 @@ func (q *quota) countHold(c *Call, now time.Time) hold {
 	if now.Before(reopens) {
 		return hold{until: reopens, forReply: !spent}
 	}
+	if now.Before(q.resetsBy) { // c is going early
+		q.resetsBy = now
+	}
 	q.forget(c.pacer.tick())
 	return hold{}
 }
@@ -159,7 +163,7 @@ func (q *quota) countHold(c *Call, now time.Time) hold {
 func (q *quota) reopens(c *Call) time.Time {
 	switch {
 	case !q.resetsBy.IsZero():
-		return q.resetsBy.Add(q.slidingMargin())
+		return q.endFor(c)
 	case q.refill == steadily || c.survivesRefusal():
 		return q.readAt.Add(blindPause)
 	default:
@@ -178,17 +182,12 @@ type debit struct {
 	estimate int64
 	// The quota's sums when the call left. sentThrough includes the call itself.
 	sentThrough, countedBefore int64
-	// racing sums the calls that left just before it, and may arrive after it.
-	racing int64
+	volley                     *volley
 }
 
 func (q *quota) debit(c *Call, now time.Time) debit {
 	estimate := q.estimate(c)
-	if q.volley = min(q.volley, q.inFlight); now.Sub(q.departedAt) > refusalTime/4 {
-		q.volley = 0
-	}
-	racing := q.volley
-	q.volley += estimate
+	volley := q.joinVolley(estimate, now)
 	q.sent, q.inFlight, q.departedAt = q.sent+estimate, q.inFlight+estimate, now
 	if q.need(c) > 0 {
 		q.adjust(-q.cost(estimate), now)
@@ -197,7 +196,7 @@ func (q *quota) debit(c *Call, now time.Time) debit {
 		q.probe.add(c, now)
 	}
 	q.guess.sent++
-	return debit{q, estimate, q.sent, q.counted, racing}
+	return debit{q, estimate, q.sent, q.counted, volley}
 }
 
 // runsLow reports, once a window, that less than a tenth remains.

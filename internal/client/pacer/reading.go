@@ -15,21 +15,24 @@ type readings struct {
 	// opened may be reporting on an earlier window.
 	read, opened uint64
 	readBy       *queue
-	warnedLow    bool
 
 	// last is the reading of the latest call to have been sent.
 	last sample
+	// answered is that of the latest volley to have no call in flight.
+	answered sample
 	// scale is what one unit of estimate really costs: fallen over estimated. It is zero until known.
 	scale, fallen, estimated float64
 
-	refill refill
 	// The reset that an earlier reading announced lies between these.
 	resetFrom, resetTo time.Time
 	longestReset       time.Duration
-	// seenWhole says that a window was seen to begin with its whole quota.
-	seenWhole bool
 	// base is the reading from which a count that has no reset is watched for gains.
 	base sample
+
+	refill refill
+	// seenWhole says that a window was seen to begin with its whole quota.
+	seenWhole bool
+	warnedLow bool
 }
 
 // A sample is one reading, and how things stood when its call left.
@@ -56,31 +59,38 @@ func (d debit) observe(r *wire.Quota, c *Call, now time.Time) {
 	if r.Limit > 0 {
 		q.size = r.Limit
 	}
-	newest, wasBucket := s.sent > q.last.sent, q.rate > 0
-	if newest {
-		q.learnCost(r, s, d.estimate)
-		if q.limit == nil && q.size > 0 { // a policy says how its limits refill, and its budget follows that
-			d.learnRefill(r, s, now)
-		}
+	if d.volley.lowest = min(d.volley.lowest, s.remaining); q.tokens {
+		d.learnCost(r, s)
+	}
+	wasBucket := q.rate > 0
+	if q.limit == nil && q.size > 0 { // a policy says how its limits refill, and its budget follows that
+		d.learnRefill(r, s, now)
+	}
+	if s.sent > q.last.sent {
 		q.last = s
 	}
 	if q.rate > 0 {
-		d.observeBucket(s, newest, wasBucket, now)
-	} else if !d.observeWindow(s, now) {
+		d.observeBucket(s, wasBucket, now)
+	} else if !d.observeWindow(r, s, now) {
 		return
 	}
 	q.readAt, q.readBy, q.read = now, c.queue, c.pacer.tick()
-	// A reset in whole seconds is up to one late, by another amount in each
-	// reply. Of those that tell of the same end, the earliest is the nearest.
-	end := q.resetTime(r, c, now)
-	if sameWindow := q.rate == 0 && q.openedBy.Before(now) && now.Before(q.resetsBy); sameWindow && r.Reset > 0 && end.Sub(q.resetsBy) < time.Second {
-		end = earliest(end, q.resetsBy)
+	if end := q.resetTime(r, c, now); !q.keepsEnd(r, end, now) {
+		q.resetsBy = end
 	}
-	q.resetsBy = end
+}
+
+// keepsEnd reports whether the end that r gives is the one already known, and no better.
+// A reset in whole seconds is off by up to one, and by another amount in each reply.
+func (q *quota) keepsEnd(r *wire.Quota, end, now time.Time) bool {
+	sameEnd := q.rate == 0 && r.Reset > 0 && q.openedBy.Before(now) && now.Before(q.resetsBy) && end.Sub(q.resetsBy).Abs() < time.Second
+	// The earliest is the nearest, unless they are rounded down, as a sliding window's may be.
+	mayBeTooEarly := r.UnixReset && !q.seenWhole && q.limit == nil
+	return sameEnd && (mayBeTooEarly || end.After(q.resetsBy))
 }
 
 // observeWindow reports whether the reading was believed.
-func (d debit) observeWindow(s sample, now time.Time) bool {
+func (d debit) observeWindow(r *wire.Quota, s sample, now time.Time) bool {
 	q := d.quota
 	switch pastReset := !q.resetsBy.IsZero() && !s.sentAt.Before(q.resetsBy); {
 	case s.sent < q.opened:
@@ -99,28 +109,40 @@ func (d debit) observeWindow(s sample, now time.Time) bool {
 	q.state, q.remaining, q.openedBy = shown, s.remaining, now
 	q.warnedLow = q.warnedLow && s.remaining*10 < float64(q.size)
 	q.watchOthers(q.remaining, q.counted)
+	q.noteOpening(r)
 	return true
 }
 
-func (d debit) observeBucket(s sample, newest, wasBucket bool, now time.Time) {
-	q := d.quota
-	if q.tokens && int64(s.remaining)%1000 == 0 && s.remaining < float64(q.size) { // it may be rounded to the nearest thousand
-		s.remaining = max(s.remaining-500, 0)
+// observeBucket keeps the pacer's own account of a bucket, unless the reading rules it out.
+func (d debit) observeBucket(s sample, wasBucket bool, now time.Time) {
+	q, v := d.quota, d.volley
+	own := q.level(now)
+	if !wasBucket { // there is no account yet, so suppose that nobody else has spent any
+		own = float64(q.size) - q.cost(q.sent)
 	}
 	// A count is taken when the request arrives, however long its answer then takes.
 	age := max(now.Sub(s.sentAt)-refusalTime, 0)
-	level := min(s.remaining+q.rate*age.Seconds(), float64(q.size))
-	if newest {
-		// The count lacks the calls sent since, and perhaps those that raced with this one.
-		most := level - q.cost(q.sent-d.sentThrough)
-		least := most - q.cost(d.racing)
-		if q.remaining = min(max(q.level(now), least), most); !wasBucket {
-			q.remaining = least
-		}
+	refilled := v.lowest + q.rate*age.Seconds()
+	if v.through < q.last.sentThrough { // a later volley has been read
+		q.remaining = min(own, refilled)
 	} else {
-		q.remaining = min(q.level(now), level)
+		// The count lacks the later volleys, and perhaps what is still away of this one.
+		later, away := q.cost(q.sent-v.through), v.away
+		if age == 0 { // where replies are quick, any call in flight may not have arrived
+			away = q.inFlight
+		}
+		least := min(refilled-q.rounding(v.lowest), float64(q.size)) - later - q.cost(away)
+		q.remaining = min(max(own, least), refilled-later)
 	}
 	q.state, q.warnedLow = shown, q.warnedLow && s.remaining*2 < float64(q.size)
+}
+
+// rounding returns by how much a count may be off. Some APIs show tokens to the nearest thousand.
+func (q *quota) rounding(count float64) float64 {
+	if q.tokens && int64(count)%1000 == 0 {
+		return 500
+	}
+	return 0
 }
 
 // spendUnseen accounts for a call whose reply did not describe this window.
@@ -149,24 +171,32 @@ func (q *quota) resetTime(r *wire.Quota, c *Call, now time.Time) time.Time {
 	}
 }
 
-// learnCost compares the fall since the last reading with the estimates of the calls sent between.
-func (q *quota) learnCost(r *wire.Quota, s sample, estimate int64) {
+// learnCost compares the fall from one answered volley to the next with the estimates of the calls between.
+func (d debit) learnCost(r *wire.Quota, s sample) {
 	const memory, leastScale = 0.9, 0.25
-	if !q.tokens {
-		return
-	}
-	refilled := q.last.remaining + q.rate*s.sentAt.Sub(q.last.sentAt).Seconds()
-	sameWindow := q.rate == 0 && s.sentAt.Before(q.resetsBy) && s.remaining < refilled
+	q, estimate := d.quota, float64(d.estimate)
 	switch used := float64(q.size) - s.remaining; {
 	case r.Cost > 0:
-		q.scale = float64(r.Cost) / float64(estimate)
-	case q.scale == 0 && estimate > 1:
-		q.scale, q.fallen, q.estimated = 1, float64(estimate), float64(estimate)
-	case q.scale == 0 && used > 0 && used <= s.remaining: // nothing else is known, and it cost at most that
+		q.scale = float64(r.Cost) / estimate
+		return
+	case q.scale > 0:
+	case estimate > 1: // it is believed until the fall outweighs the rounding
+		weight := estimate + 4*q.rounding(s.remaining)
+		q.scale, q.fallen, q.estimated = 1, weight, weight
+	case used > 0 && used <= s.remaining: // nothing else is known, and it cost at most that
 		q.scale = used
-	case q.last.sent > q.paused && (sameWindow || q.rate > 0 && refilled < float64(q.size)):
+	}
+	before := q.answered
+	if d.volley.away > 0 || d.volley.through <= before.sentThrough {
+		return
+	}
+	s.remaining, s.sentThrough = d.volley.lowest, d.volley.through
+	q.answered = s
+	refilled := before.remaining + q.rate*s.sentAt.Sub(before.sentAt).Seconds()
+	sameWindow := q.rate == 0 && s.sentAt.Before(q.resetsBy) && s.remaining < refilled
+	if before.sent > q.paused && (sameWindow || q.rate > 0 && refilled < float64(q.size)) {
 		q.fallen = q.fallen*memory + refilled - s.remaining
-		q.estimated = q.estimated*memory + float64(s.sentThrough-q.last.sentThrough)
+		q.estimated = q.estimated*memory + float64(s.sentThrough-before.sentThrough)
 		q.scale = max(q.fallen/q.estimated, leastScale)
 	}
 }
@@ -174,11 +204,13 @@ func (q *quota) learnCost(r *wire.Quota, s sample, estimate int64) {
 // learnRefill tells a bucket from a window, and finds its rate.
 func (d debit) learnRefill(r *wire.Quota, s sample, now time.Time) {
 	q := d.quota
-	if r.Refills || r.Reset > 0 && q.resetRecedes(s, now) {
+	if r.Refills || r.Reset > 0 && q.resetMoves(s, now) {
 		q.refill = steadily
 	}
 	used := float64(q.size) - s.remaining - 1 // the count may be rounded down
+	lacksRate := q.refill == steadily && q.rate == 0 && r.Reset > 0
 	switch {
+	case s.sent < q.last.sent && !lacksRate: // a later call has told more
 	case r.Reset < 0:
 		d.watchForGains(s, now)
 	case r.Reset == 0:
@@ -197,9 +229,9 @@ func (d debit) learnRefill(r *wire.Quota, s sample, now time.Time) {
 	q.longestReset = max(q.longestReset, r.Reset)
 }
 
-// resetRecedes reports whether the reset has moved away before it came. A
+// resetMoves reports whether two resets differ, though neither has come. A
 // window's stays put, and a bucket's recedes with each request.
-func (q *quota) resetRecedes(s sample, now time.Time) bool {
+func (q *quota) resetMoves(s sample, now time.Time) bool {
 	rounding := 2 * time.Second // Date rounds down, and a reset up
 	if s.reset%time.Second != 0 {
 		rounding = min(s.reset/10, time.Second)
@@ -208,7 +240,7 @@ func (q *quota) resetRecedes(s sample, now time.Time) bool {
 	if !now.Before(q.resetFrom) {
 		q.resetFrom, q.resetTo = from, to
 	}
-	return from.After(q.resetTo)
+	return from.After(q.resetTo) || now.Before(from) && to.Before(q.resetFrom)
 }
 
 // watchForGains finds the rate of a count that has no reset, from how much less it fell than was spent.

@@ -147,8 +147,7 @@ func (c *Call) mayTestBorrowed(h hold, q *quota, now time.Time) bool {
 	if own := c.queue; !own.unconfirmed || own.root.unconfirmed || own.root.trusted {
 		return false
 	}
-	return !h.forReply && h.until.Sub(now) > worthARefusal && !now.Before(q.pausedUntil) &&
-		c.survivesRefusal() && c.pacer.config.Advice.Attempts != 1
+	return !h.forReply && h.until.Sub(now) > worthARefusal && !now.Before(q.pausedUntil) && c.mayRiskRefusal()
 }
 
 // sort appends the quota that each reading describes, and gives them to c's queue.

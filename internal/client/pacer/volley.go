@@ -1,0 +1,33 @@
+package pacer
+
+import (
+	"math"
+	"time"
+)
+
+// raceTime is how far apart two calls can leave and still arrive in either order.
+const raceTime = refusalTime / 4
+
+// A volley is calls that left so close together that nothing tells in which order
+// they arrived. The count in the reply to one may include any of the others, so
+// they are read as a group: the lowest count includes all that have been answered.
+type volley struct {
+	// through is the quota's sum of estimates sent, up to the last of these.
+	through int64
+	// away sums the estimates of those still in flight.
+	away   int64
+	lowest float64
+}
+
+// joinVolley returns the volley of a call that leaves now, before the quota's sums include it.
+func (q *quota) joinVolley(estimate int64, now time.Time) *volley {
+	v := q.volley
+	if v == nil || v.away > 0 && (now.Sub(q.departedAt) > raceTime || now.Sub(q.volleyBegan) > refusalTime) {
+		v = new(volley)
+	}
+	if v.away == 0 { // it is new, or no call needs it any more
+		q.volley, q.volleyBegan, v.lowest = v, now, math.Inf(1)
+	}
+	v.through, v.away = q.sent+estimate, v.away+estimate
+	return v
+}
