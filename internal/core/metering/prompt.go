@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"path"
@@ -128,7 +129,7 @@ func (r *Request) AskForUsage(p *Prompt) {
 			options = withUsage(r.plain[v.start:v.end])
 		}
 	}
-	r.unread = slices.Concat(r.plain[:from], []byte(name), options, r.plain[to:])
+	r.unread = net.Buffers{r.plain[:from], []byte(name), options, r.plain[to:]}
 	r.plain, r.Encoding = nil, ""
 }
 

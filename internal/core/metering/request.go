@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"unicode"
 )
 
@@ -17,10 +17,6 @@ const (
 	// MaxForm is for a body in which a limit looks for a field, and MaxPrompt for one that goes to an LLM API.
 	MaxForm   = 1 << 20
 	MaxPrompt = 64 << 20
-	// MaxTogether is for all that one [Room] holds, less the first freeBytes of
-	// each. Those are like a connection's buffer, and keep large bodies from locking small ones out.
-	MaxTogether = 256 << 20
-	freeBytes   = 16 << 10
 )
 
 // A Fault is why a request's body cannot be taken. Its text quotes none of the body.
@@ -32,9 +28,6 @@ type Fault struct {
 func faultf(status int, format string, args ...any) *Fault {
 	return &Fault{status, fmt.Sprintf(format, args...)}
 }
-
-// A Room bounds the memory of the bodies that are held at once. The zero value is empty.
-type Room struct{ used atomic.Int64 }
 
 // A Request is a request's body, held in memory until it has been read again or is closed.
 type Request struct {
@@ -48,7 +41,7 @@ type Request struct {
 	// An upload may still be reading when the answer has ended.
 	mu     sync.Mutex
 	taken  int64
-	unread []byte
+	unread net.Buffers
 	rest   io.Reader // what was not held
 }
 
@@ -59,14 +52,15 @@ func (r *Request) Hold(room *Room, body io.Reader, length int64, limit int) (fau
 	if length > int64(limit) {
 		return tooLarge(limit)
 	}
-	if r.unread, fault = r.readAll(body, length, limit); fault != nil {
+	sent, fault := r.readAll(body, length, limit)
+	if r.unread = (net.Buffers{sent}); fault != nil {
 		return fault
 	}
-	if r.rest = nil; isPlain(r.Encoding) || len(r.unread) == 0 {
-		r.plain = r.unread
+	if r.rest = nil; isPlain(r.Encoding) || len(sent) == 0 {
+		r.plain = sent
 		return nil
 	}
-	inflated, err := inflate(bytes.NewReader(r.unread), r.Encoding)
+	inflated, err := inflate(bytes.NewReader(sent), r.Encoding)
 	if errors.Is(err, errEncoding) {
 		return faultf(http.StatusUnsupportedMediaType, "The request's Content-Encoding must be gzip or deflate, or none.")
 	} else if err != nil {
@@ -97,10 +91,12 @@ func (r *Request) readAll(src io.Reader, length int64, limit int) (body []byte, 
 			if len(body) < most {
 				size = min(size, most)
 			}
-			if !r.take(int64(max(size, freeBytes) - max(len(body), freeBytes))) {
+			grown := r.room.grow(body, size)
+			if grown == nil {
 				return body, faultf(http.StatusServiceUnavailable, "Too many large requests are under way. This one was not executed.")
 			}
-			body = append(make([]byte, 0, size), body...)
+			r.taken += roomFor(size) - roomFor(cap(body))
+			body = grown
 		}
 		n, err := src.Read(body[len(body):cap(body)])
 		body = body[:len(body)+n]
@@ -121,28 +117,21 @@ type failedReader struct{ err error }
 
 func (f failedReader) Read([]byte) (int, error) { return 0, f.err }
 
-func (r *Request) take(size int64) bool {
-	if r.room.used.Add(size) > MaxTogether {
-		r.room.used.Add(-size)
-		return false
-	}
-	r.taken += size
-	return true
-}
-
 // Len returns the length of the body before it is read again, or -1 if not all of it is held.
-func (r *Request) Len() int64 {
+func (r *Request) Len() (length int64) {
 	if r.rest != nil {
 		return -1
 	}
-	return int64(len(r.unread))
+	for _, piece := range r.unread {
+		length += int64(len(piece))
+	}
+	return length
 }
 
 // Read gives the body again.
 func (r *Request) Read(p []byte) (int, error) {
 	r.mu.Lock()
-	n := copy(p, r.unread)
-	r.unread = r.unread[n:]
+	n, _ := r.unread.Read(p) // its only error is its end
 	drained := len(r.unread) == 0
 	r.mu.Unlock()
 	if drained {
@@ -162,7 +151,7 @@ func (r *Request) Read(p []byte) (int, error) {
 func (r *Request) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.room.used.Add(-r.taken)
+	r.room.giveBack(r.taken)
 	r.taken, r.unread, r.plain = 0, nil, nil
 	return nil
 }
