@@ -57,6 +57,8 @@ type rig struct {
 	log       logBuffer
 	beginStop func()
 	stopped   chan struct{}
+	// asked tells a receiver that is waiting for it that the store has been asked something.
+	asked chan struct{}
 }
 
 type option func(*gateway.Config)
@@ -99,7 +101,7 @@ func start(t *testing.T, upstream string, options ...option) *rig {
 		ln = opaqueListener{ln}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	g := &rig{T: t, addr: ln.Addr().String(), beginStop: cancel, stopped: make(chan struct{})}
+	g := &rig{T: t, addr: ln.Addr().String(), beginStop: cancel, stopped: make(chan struct{}), asked: make(chan struct{})}
 
 	c := gateway.Config{Upstream: must(gateway.ParseUpstream(upstream))}
 	c.Server.Logger = slog.New(slog.NewTextHandler(&g.log, nil))
@@ -107,7 +109,7 @@ func start(t *testing.T, upstream string, options ...option) *rig {
 	for _, apply := range options {
 		apply(&c)
 	}
-	counters := memstore.New(memstore.WithClock(func() time.Time { return time.Unix(1_800_000_000, 0) }))
+	counters := memstore.New(memstore.WithClock(g.now))
 	c.Engine = must(engine.New(must(policy.Parse("contract.yaml", []byte(contract))),
 		engine.Config{Store: counters, Network: c.Network, Logger: c.Server.Logger}))
 	g.url = c.Server.URL(ln.Addr())
@@ -128,6 +130,15 @@ func start(t *testing.T, upstream string, options ...option) *rig {
 		}
 	})
 	return g
+}
+
+// now is the store's clock, which stands still.
+func (g *rig) now() time.Time {
+	select {
+	case g.asked <- struct{}{}:
+	default:
+	}
+	return time.Unix(1_800_000_000, 0)
 }
 
 // api runs an upstream that speaks HTTP/1.1 and h2c, and returns its URL.

@@ -23,9 +23,12 @@ func TestAClientThatLeavesABrakeIsNotForwarded(t *testing.T) {
 	post("held")
 	await(t, bodies, "the request that fills the brake")
 	_ = post("gone").Close()
-	time.Sleep(brief)
+	// The first in the queue keeps asking the store. The gateway looks for its client only after a long wait.
+	await(t, g.asked, "the request to reach the brake")
+	for arrived := time.Now(); time.Since(arrived) < brief; {
+		await(t, g.asked, "the request to ask again")
+	}
 	post("next")
-	time.Sleep(brief)
 	close(proceed)
 	if got := await(t, bodies, "the request that stayed"); got != "next" {
 		t.Errorf("the API got %q", got)
