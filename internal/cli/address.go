@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+
+	"github.com/cupo/cupo/internal/serve/server"
 )
 
 // checkAddress finds a mistake in the value of a flag that says where to listen.
@@ -20,7 +22,7 @@ func checkAddress(flag, address, example string) error {
 
 // listen opens the address that a flag gave.
 func listen(flag, address string) (net.Listener, error) {
-	ln, err := net.Listen("tcp", address)
+	ln, err := server.Listen(address)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --%s", err, flag)
 	}

@@ -61,6 +61,7 @@ func (l listener) accept() (*clientConn, error) {
 		return nil, err
 	}
 	c := &clientConn{Conn: &StallConn{conn, l.stall}, raw: conn, forget: context.AfterFunc(l.alive, func() { _ = conn.Close() })}
+	c.probing = time.AfterFunc(probeAfter, func() { startProbes(conn) })
 	c.peer, _ = caller.ParseAddr(conn.RemoteAddr().String())
 	if socket := NewSocket(conn, l.stall); socket != nil {
 		c.Conn, c.socket = socket, socket
@@ -75,6 +76,7 @@ type clientConn struct {
 	socket     *Socket // nil if it cannot be read without waiting
 	peer       netip.Addr
 	forget     func() bool
+	probing    *time.Timer
 	head       *unfinishedHead // nil unless one is arriving
 	unfinished bool
 }
@@ -98,5 +100,6 @@ func (c *clientConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 func (c *clientConn) Close() error {
 	c.forget()
+	c.probing.Stop()
 	return c.Conn.Close()
 }

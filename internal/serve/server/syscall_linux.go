@@ -30,3 +30,9 @@ func send(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
 // allowPreemption wakes the monitor thread, without which a connection that
 // never has to wait could keep the others from running.
 func allowPreemption() { _, _, _ = syscall.Syscall(syscall.SYS_GETPID, 0, 0, 0) }
+
+// acceptOnData has a listener keep each connection back until its first bytes come, or
+// for a second. That wakes the process once for a request, and not twice.
+func acceptOnData(fd uintptr) {
+	_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_DEFER_ACCEPT, 1) // it serves as well without
+}

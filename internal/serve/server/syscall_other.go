@@ -14,3 +14,5 @@ func writeNow(uintptr, []byte) (int, syscall.Errno) { return 0, syscall.EINVAL }
 func writeLast(fd uintptr, p []byte) (int, syscall.Errno) { return writeNow(fd, p) }
 
 func allowPreemption() {}
+
+func acceptOnData(uintptr) {}

@@ -21,3 +21,5 @@ func outcome(n int, err error) (int, syscall.Errno) {
 func writeLast(fd uintptr, p []byte) (int, syscall.Errno) { return writeNow(fd, p) }
 
 func allowPreemption() {}
+
+func acceptOnData(uintptr) {}
