@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,10 @@ import (
 	"github.com/cupo/cupo/internal/tools/demo"
 	"github.com/cupo/cupo/policy"
 )
+
+// ballast is memory that the gateway holds and never touches. Go collects garbage each time
+// that the heap doubles, which for a small heap under HTTP/2 is dozens of times a second.
+const ballast = 16 << 20
 
 type serveFlags struct {
 	enforceFlags
@@ -91,6 +96,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, policyPath string) error {
 			_, _ = fmt.Fprintf(cmd.OutOrStdout(), "%s\nWatch it on the dashboard:\n\n  %s\n", demo.Tour(p, base), e.admin.link())
 		}
 		defer e.logger.Info("stopped")
+		defer runtime.KeepAlive(make([]byte, ballast))
 		return gateway.Serve(ctx, e.listener, config)
 	})
 }

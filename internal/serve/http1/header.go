@@ -93,8 +93,13 @@ func (h *Header) AddAll(fields http.Header) (valid bool) {
 
 // CopyTo adds h's lines to fields, with prefix before each name.
 func (h *Header) CopyTo(fields http.Header, prefix string) {
-	for name, value := range h.All() {
-		fields[prefix+name] = append(fields[prefix+name], value)
+	values := slices.Clone(h.values) // one allocation for them all
+	for i, name := range h.names {
+		if earlier := fields[prefix+name]; earlier != nil {
+			fields[prefix+name] = append(earlier, values[i])
+		} else {
+			fields[prefix+name] = values[i : i+1 : i+1]
+		}
 	}
 }
 

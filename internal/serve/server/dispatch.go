@@ -75,6 +75,7 @@ func (d *dispatcher) Close() error {
 }
 
 func (d *dispatcher) serve(client *clientConn) {
+	growStack()
 	conn := net.Conn(client)
 	if d.TLS != nil {
 		secure, err := d.shakeHands(client)

@@ -154,6 +154,7 @@ type gate struct {
 }
 
 func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	growStack()
 	if !g.running.TryRLock() {
 		panic(http.ErrAbortHandler)
 	}
