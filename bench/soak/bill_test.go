@@ -66,17 +66,12 @@ func (s *shop) judgeBills() {
 	s.report()
 }
 
-// judgeLoss is for a Redis that restarts empty. Its history is gone each time,
-// so it may only fall short, but its counters are put back. A call that was
-// waiting at a restart may count twice, and each client has one call at a time.
-func (s *shop) judgeLoss(restarts int64) {
+// judgeCounters is for a Redis that restarts empty, whose counters are put back. A call
+// that was waiting at a restart may count twice, and each client has one call at a time.
+func (s *shop) judgeCounters(restarts int64) {
 	node := s.nodes[0]
-	history, _ := s.bill(node, "day")
 	var excess int64
 	for account, want := range s.model.read() {
-		if got := history[account]; got.requests > want.requests || got.tokens > want.tokens || got.refused > want.refused {
-			s.t.Errorf("%s: the history of %s has %+v, and the API only %+v", s.name, account, got, want)
-		}
 		counted := node.used("account:"+account, "requests")
 		if counted < want.requests {
 			s.t.Errorf("%s: the counter of %s has %d of %d requests", s.name, account, counted, want.requests)
@@ -87,7 +82,6 @@ func (s *shop) judgeLoss(restarts int64) {
 		s.t.Errorf("%s: %d requests counted twice in %d faults", s.name, excess, faults)
 	}
 	s.t.Logf("%s: counters are %d requests above the API's", s.name, excess)
-	s.report()
 }
 
 func (s *shop) report() {

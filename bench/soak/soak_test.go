@@ -51,7 +51,7 @@ type site struct {
 	reloads      int
 	outages      outages
 
-	// steady never loses history, unlike redis, so bills can be made from it.
+	// steady stalls and evicts, where redis restarts empty.
 	steady                        *redistest.Server
 	onFile, onSteady, onForgetful *shop
 }
@@ -83,9 +83,10 @@ func TestSoak(t *testing.T) {
 	l.redis.judge(t, "Redis", &s.outages)
 	s.judgePace(l)
 	s.judgeSlots(l)
-	s.onFile.judgeBills()
-	s.onSteady.judgeBills()
-	s.onForgetful.judgeLoss(int64(*duration / cycle))
+	for _, sh := range s.shops() {
+		sh.judgeBills()
+	}
+	s.onForgetful.judgeCounters(int64(*duration / cycle))
 	s.judgeFootprints(first)
 }
 
@@ -109,7 +110,7 @@ func (s *site) shops() []*shop { return []*shop{s.onFile, s.onSteady, s.onForget
 // trouble takes the site through every kind of it once, and leaves time to recover.
 func (s *site) trouble(l *load, cycle time.Duration) {
 	steps := []func(){
-		func() { s.reload("limits: [", 1); s.evictCounters() },
+		func() { s.reload("limits: [", 1); s.evict() },
 		func() { l.flooding.Store(true); s.stallRedis(max(cycle/20, 700*time.Millisecond)) },
 		func() { s.reload(s.goodPolicy(), 0) },
 		func() { s.reloadShops(); s.api.restart(cycle / 20) },
@@ -162,9 +163,11 @@ func (s *site) stallRedis(pause time.Duration) {
 	s.steady.Do("CLIENT", "KILL", "TYPE", "normal")
 }
 
-// evictCounters makes Redis forget without any outage to warn the gateways.
-func (s *site) evictCounters() {
-	s.steady.Do("EVAL", `for _, key in ipairs(redis.call("KEYS", "cupo:1:{*")) do redis.call("DEL", key) end`, "0")
+// evict makes Redis forget counters and history, without any outage to warn the gateways.
+func (s *site) evict() {
+	for _, keys := range []string{"cupo:1:{*", "cupo:1:history:*:[dw]*"} {
+		s.steady.Do("EVAL", `for _, key in ipairs(redis.call("KEYS", ARGV[1])) do redis.call("DEL", key) end`, "0", keys)
+	}
 }
 
 func (s *site) reloadShops() {

@@ -34,7 +34,8 @@ func (e *Engine) openHistory(name string) error {
 	if !ok {
 		return errors.New("cupo: the store cannot keep history, since it is no store.Archiver")
 	}
-	e.history = history.Open(archiver.Archive(name), e.config.History, e.config.Logger)
+	shared := e.contract.Load().local == nil
+	e.history = history.Open(archiver.Archive(name), shared, e.config.History, e.config.Logger)
 	return nil
 }
 

@@ -21,12 +21,14 @@ package history
 //	g0.0   a caller                  expiry, plan, and each limit's name and quota
 //	l0.0   a caller                  expiry, count, quota
 //	c0.0   letter, class and period  expiry
+//	e0.0   a caller                  expiry
 //
-// Tables t and c0.0 have only page 0, and l0.0 has a page for each limit.
+// Tables t, c0.0 and e0.0 have only page 0, and l0.0 has a page for each limit.
 //
 // A node merges its changes into up to 128 pages in one atomic step, together
 // with a page of its own, named "~" and a random id, that holds the step's
-// number. That is how a step that is sent twice counts once.
+// number. That is how a step that is sent twice counts once, and how a node knows
+// which of its steps a table has lost.
 //
 // The file keeps a table in a bucket named by the policy's name, a zero byte and
 // the table's. Redis keeps it in the hash cupo:1:history:NAME:TABLE, which expires

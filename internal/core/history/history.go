@@ -54,16 +54,26 @@ type Book struct {
 	backlog map[table]*backlog
 	problem atomic.Pointer[error]
 
+	// These are for a shared store. suspects says that it has lost one table, and so perhaps others.
+	memory   memory
+	audits   uint64
+	suspects bool
+	erasures map[caller.ID]int64 // those that have been followed, with their expiry
+
 	stop    context.CancelFunc
 	stopped chan struct{}
 }
 
-// Open starts a book that keeps days and windows for keep.
-func Open(archive store.Archive, keep time.Duration, logger *slog.Logger) *Book {
+// Open starts a book that keeps days and windows for keep. A shared store is another
+// process, which may lose what it was given while this one lives.
+func Open(archive store.Archive, shared bool, keep time.Duration, logger *slog.Logger) *Book {
 	ctx, stop := context.WithCancel(context.Background())
 	b := &Book{
 		archive: archive, keep: int64(keep / time.Second), logger: cmp.Or(logger, slog.Default()),
 		writer: "~" + rand.Text()[:13], backlog: map[table]*backlog{}, stop: stop, stopped: make(chan struct{}),
+	}
+	if shared {
+		b.memory = memory{}
 	}
 	go b.run(ctx)
 	return b
@@ -91,7 +101,7 @@ func (b *Book) Close() {
 	b.stop()
 	<-b.stopped
 	for deadline := time.Now().Add(closeGrace); ; time.Sleep(closeGrace / 10) {
-		err := b.Flush(context.Background())
+		err := b.flush(context.Background(), mostTables)
 		if err == nil || b.isWritten() {
 			return
 		}

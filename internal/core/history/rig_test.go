@@ -66,7 +66,7 @@ var stores = map[string]func(testing.TB) node{
 
 // open starts a book that writes only when it is told to, and is never closed: its end is a crash.
 func open(archive store.Archive) *Book {
-	b := Open(archive, DefaultKeep, quiet)
+	b := Open(archive, true, DefaultKeep, quiet)
 	b.stop()
 	<-b.stopped
 	return b

@@ -25,7 +25,7 @@ func TestACrashOfTheFileLosesAFewSecondsAndAStopNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "api.db")
 		file := must(filestore.Open(path))
-		b := Open(file.Archive("api"), DefaultKeep, quiet)
+		b := Open(file.Archive("api"), false, DefaultKeep, quiet)
 		b.Add(spend(key("k"), time.Now(), 1))
 		time.Sleep(writeEvery + time.Second)
 		synctest.Wait()

@@ -30,6 +30,7 @@ const (
 	given    kind = 'g' // the plan and quotas that came with a caller's last request
 	leaders  kind = 'l' // the highest counts, with a page for each limit
 	contents kind = 'c' // the tables of callers, and when each expires
+	erased   kind = 'e' // the callers who were erased lately
 )
 
 // The most keys, and the most brief callers, that a page has. Callers are spread
@@ -101,7 +102,7 @@ func (t table) combine(older, newer []byte) []byte {
 		return combineRuns(older, newer)
 	case accounts:
 		return combineAccounts(older, newer)
-	case contents:
+	case contents, erased:
 		return appendNumbers(nil, max(expiryOf(older), expiryOf(newer)))
 	case leaders, given:
 		return combineStandings(older, newer)
@@ -110,7 +111,7 @@ func (t table) combine(older, newer []byte) []byte {
 	}
 }
 
-// expiryOf returns the number that starts a value in a table of accounts, given terms, leaders or contents.
+// expiryOf returns the number that starts a value in any table that does not sum.
 func expiryOf(value []byte) int64 { return (&decoder{data: value}).number() }
 
 // trim keeps a page within its bounds.

@@ -3,11 +3,10 @@ package history
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/cupo/cupo/internal/core/caller"
 )
 
 // pagesAtOnce keeps one call to a store short.
@@ -31,23 +30,29 @@ func (b *Book) queue(t table, pages map[string][]entry, now int64) {
 		b.backlog[t] = waiting
 	}
 	for name, entries := range pages {
-		sortEntries(entries)
-		old := waiting.pages[name]
-		waiting.pages[name] = t.trim(mergeEntries(make([]entry, 0, len(old)+len(entries)), old, entries, t.combine), now)
+		waiting.pages[name] = t.merged(waiting.pages[name], entries, now)
 	}
 }
 
+// merged returns a page with some more entries, which are in any order.
+func (t table) merged(page, more []entry, now int64) []entry {
+	sortEntries(more)
+	return t.trim(mergeEntries(make([]entry, 0, len(page)+len(more)), page, more, t.combine), now)
+}
+
 // Flush hands the store all that has been added. What it cannot is kept for the next time.
-func (b *Book) Flush(ctx context.Context) error {
+func (b *Book) Flush(ctx context.Context) error { return b.flush(ctx, auditSize) }
+
+func (b *Book) flush(ctx context.Context, audited int) error {
 	b.writing.Lock()
 	defer b.writing.Unlock()
 	now := time.Now().Unix()
+	err := b.audit(ctx, audited, now)
 	b.collect(now)
 	maps.DeleteFunc(b.backlog, func(t table, _ *backlog) bool { return t.sums() && b.expiry(t, nil) <= now })
-	if len(b.backlog) == 0 && b.Problem() == nil {
-		return nil
+	if len(b.backlog)+len(b.memory) > 0 || b.Problem() != nil {
+		err = cmp.Or(b.write(ctx, now), err)
 	}
-	err := b.write(ctx, now)
 	if ctx.Err() == nil {
 		b.report(err)
 	}
@@ -71,7 +76,7 @@ func (b *Book) isWritten() bool {
 // that a crash leaves no row that cannot be found or named.
 func (b *Book) write(ctx context.Context, now int64) (err error) {
 	var listed []entry
-	for t := range b.backlog {
+	for _, t := range slices.AppendSeq(slices.Collect(maps.Keys(b.backlog)), maps.Keys(b.memory)) { // the list can be lost too
 		if t.hasCallers() {
 			listed = append(listed, entry{t.id(), appendNumbers(nil, b.expiry(t, nil))})
 		}
@@ -96,7 +101,7 @@ func (b *Book) drain(ctx context.Context, t table, now int64) error {
 		return nil
 	}
 	// In order, so that two nodes at work on a table seldom want the same pages.
-	for names := slices.Sorted(maps.Keys(waiting.pages)); waiting.piece != nil || len(names) > 0; waiting.piece = nil {
+	for names := slices.Sorted(maps.Keys(waiting.pages)); waiting.piece != nil || len(names) > 0; {
 		if waiting.piece == nil {
 			b.pieces++
 			waiting.piece, waiting.number = map[string][]entry{}, b.pieces
@@ -105,15 +110,23 @@ func (b *Book) drain(ctx context.Context, t table, now int64) error {
 				delete(waiting.pages, names[0])
 			}
 		}
-		if err := b.merge(ctx, t, waiting.piece, waiting.number, now); err != nil {
+		err := b.merge(ctx, t, waiting.piece, waiting.number, now)
+		if loss, ok := errors.AsType[lossError](err); ok {
+			b.restore(t, loss.mark, now)
+			names = slices.Sorted(maps.Keys(waiting.pages))
+			continue
+		}
+		if err != nil {
 			return err
 		}
+		b.memory.add(t, waiting.number, waiting.piece)
+		waiting.piece = nil
 	}
 	delete(b.backlog, t)
 	return nil
 }
 
-// merge adds a piece to a table, unless the table has it already.
+// merge adds a piece to a table, unless the table has it already or has lost an earlier one.
 func (b *Book) merge(ctx context.Context, t table, piece map[string][]entry, number uint64, now int64) error {
 	names := slices.Collect(maps.Keys(piece))
 	if t.sums() {
@@ -123,8 +136,11 @@ func (b *Book) merge(ctx context.Context, t table, piece map[string][]entry, num
 	return b.archive.Update(ctx, t.name(), names, keep, func(pages [][]byte) (err error) {
 		if t.sums() {
 			mark := &pages[len(piece)]
-			if last := (&decoder{data: *mark}).number(); uint64(last) >= number {
+			switch last := markIn(*mark); {
+			case last >= number:
 				return nil
+			case b.memory.isAhead(t, last):
+				return lossError{last}
 			}
 			*mark = appendNumbers(nil, int64(number))
 		}
@@ -138,40 +154,4 @@ func (b *Book) merge(ctx context.Context, t table, piece map[string][]entry, num
 		}
 		return nil
 	})
-}
-
-// Forget erases all that is stored of a caller. limits are those whose leaders it may be among.
-func (b *Book) Forget(ctx context.Context, id caller.ID, limits []string) error {
-	b.writing.Lock()
-	defer b.writing.Unlock()
-	b.collect(time.Now().Unix())
-	isTheirs := func(e entry) bool { return e.id == id }
-	for _, waiting := range b.backlog {
-		for _, pages := range []map[string][]entry{waiting.pages, waiting.piece} {
-			for name, entries := range pages {
-				pages[name] = slices.DeleteFunc(entries, isTheirs)
-			}
-		}
-	}
-	tables, err := b.tables(ctx, hours, days, windows, refusals)
-	for _, t := range append(tables, leadersTable, accountsTable, givenTable) {
-		if err != nil {
-			return err
-		}
-		names := pageFor(id)
-		if t == leadersTable {
-			names = limits
-		}
-		err = b.archive.Update(ctx, t.name(), names, 0, func(pages [][]byte) error {
-			for i, page := range pages {
-				entries, err := appendEntries(nil, page)
-				if err != nil {
-					return err
-				}
-				pages[i] = pageOf(slices.DeleteFunc(entries, isTheirs))
-			}
-			return nil
-		})
-	}
-	return err
 }
