@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/redis/rueidis"
 
@@ -18,12 +19,14 @@ var (
 	beginLua string
 	//go:embed lua/compare.lua
 	compareLua string
+	//go:embed lua/add.lua
+	addLua string
 	//go:embed lua/restore.lua
 	restoreLua string
 	//go:embed lua/decide.lua
 	decideLua string
 
-	script    = beginLua + compareLua + restoreLua + decideLua
+	script    = beginLua + compareLua + addLua + restoreLua + decideLua
 	scriptSHA = digest(script)
 )
 
@@ -41,15 +44,17 @@ var (
 	errMalformed  = errors.New("the script's reply is malformed")
 	errWrongDay   = errors.New("the clock keeps leaving the calendar window")
 	errNeedsMarks = errors.New("the script needs the counters' marks")
+	errNotHere    = errors.New("a joined call has a counter that is not its primary's")
 	errSharded    = errors.New("the request's counters are on several shards")
 	errMigrating  = errors.New("the caller's slot is on its way to another primary")
 )
 
-// A call is one run of the script. If Redis is sharded, its requests have one caller.
+// A call is one run of the script. If Redis is sharded, its requests have one
+// caller, unless it is joined: see cluster.go.
 type call struct {
 	requests []*request
 	*encoder
-	needsMarks, needsScript bool
+	joined, needsMarks, needsScript bool
 }
 
 // send has Redis decide a batch, and leaves the answer in each request.
@@ -72,6 +77,9 @@ func (s *Store) send(batch []*request) {
 			case retry && says(err, "CROSSSLOT"): // shards behind one endpoint do not say so beforehand
 				s.sharded.Store(true)
 				again = append(again, s.divide(c.requests)...)
+			case retry && errors.Is(err, errNotHere):
+				s.separate(l)
+				again = append(again, s.divide(c.requests)...)
 			case says(err, "TRYAGAIN"):
 				fail(c.requests, errMigrating)
 			default:
@@ -83,6 +91,12 @@ func (s *Store) send(batch []*request) {
 	}
 }
 
+// A group is what the requests of a call have in common, if Redis is sharded.
+type group struct {
+	caller  store.Caller
+	primary string
+}
+
 // divide makes a batch into calls, and fails the requests that no call can carry.
 func (s *Store) divide(batch []*request) []call {
 	if !s.sharded.Load() && len(batch) > 0 {
@@ -92,7 +106,8 @@ func (s *Store) divide(batch []*request) []call {
 		}
 		return []call{{requests: batch}}
 	}
-	calls, index := make([]call, 0, len(batch)), make(map[store.Caller]int, len(batch))
+	var calls []call
+	index := map[group]int{}
 	for _, r := range batch {
 		who := r.charges[0].Caller
 		if r.err = s.outageOf(who); spansCallers(r.charges) {
@@ -101,12 +116,18 @@ func (s *Store) divide(batch []*request) []call {
 		if r.err != nil {
 			continue
 		}
-		i, known := index[who]
+		g := group{caller: who}
+		if homes := s.link.Load().homes.Load(); homes != nil {
+			g = group{primary: (*homes)[slotOf(who)]}
+		}
+		i, known := index[g]
 		if !known {
 			i, calls = len(calls), append(calls, call{})
-			index[who] = i
+			index[g] = i
 		}
-		calls[i].requests = append(calls[i].requests, r)
+		c := &calls[i]
+		c.requests = append(c.requests, r)
+		c.joined = c.joined || who != c.requests[0].charges[0].Caller
 	}
 	return calls
 }
@@ -118,13 +139,17 @@ func (s *Store) run(l *link, calls []call) []rueidis.RedisResult {
 	for i := range calls {
 		c := &calls[i]
 		c.encoder = encoders.Get().(*encoder)
-		keys, words := c.encode(s, c.requests, c.needsMarks || s.alarms.Load() > 0, l.hasTime)
-		// rueidis works out the slot of every Key, and the first one's is enough.
-		if c.needsScript {
-			commands[i] = l.B().Eval().Script(script).Numkeys(int64(keys)).Key(words[0]).Arg(words[1:]...).Build()
-		} else {
-			commands[i] = l.B().Evalsha().Sha1(scriptSHA).Numkeys(int64(keys)).Key(words[0]).Arg(words[1:]...).Build()
+		keys, args := c.encode(s, c, l.hasTime)
+		declared, undeclared := keys, keys[:0]
+		if c.joined {
+			declared, undeclared = undeclared, declared
 		}
+		command := l.B().Arbitrary("EVALSHA", scriptSHA)
+		if c.needsScript {
+			command = l.B().Arbitrary("EVAL", script)
+		}
+		// rueidis would work out the slot of every key, and the first one's is enough.
+		commands[i] = command.Args(strconv.Itoa(len(declared))).Args(declared...).Args(args...).Args(undeclared...).Build().SetSlot(keys[0])
 	}
 	if len(commands) == 1 {
 		return []rueidis.RedisResult{l.Do(context.Background(), commands[0])}
@@ -135,7 +160,8 @@ func (s *Store) run(l *link, calls []call) []rueidis.RedisResult {
 // receive hands a call's reply to its requests and to the memory. The reply is the
 // time and the instant decided at; each charge's value before its request; each
 // counter's value after the call; and, with marks, each one's reset and date
-// and whether it had been lost. A script that decided nothing ends after the times.
+// and whether it had been lost. add.lua gives only the times and each counter's
+// value before the call. A script that decided nothing gives the times, and perhaps a byte.
 func (s *Store) receive(c call, result rueidis.RedisResult, sent int64) error {
 	reply, err := result.AsBytes()
 	if err != nil {
@@ -154,13 +180,23 @@ func (s *Store) receive(c call, result rueidis.RedisResult, sent int64) error {
 	case 0:
 		return errWrongDay
 	case 1:
+		if reply[0] == '!' {
+			return errNotHere
+		}
 		return errNeedsMarks
+	case len(c.keys) * stateSize:
+		c.add(reply, now, at)
+		s.remember(c, nil, now)
+		return nil
 	case (len(c.charges)/4+len(c.keys))*stateSize + len(c.keys)*newsSize*int(flag(c.withMarks)):
 	default:
 		return errMalformed
 	}
 
+	n := 0 // charges so far
 	for _, r := range c.requests {
+		first := n
+		n += len(r.charges)
 		states := make([]store.State, 0, 4)
 		for i := range r.charges {
 			states, reply = append(states, stateOf(readState(reply), r.counters.rule(&r.charges[i]))), reply[stateSize:]
@@ -172,27 +208,51 @@ func (s *Store) receive(c call, result rueidis.RedisResult, sent int64) error {
 		admitted := store.Admitted(r.charges)
 		for i := range r.charges {
 			if charge := &r.charges[i]; !admitted || r.counters.isConcurrent(charge) {
-				k := c.keyOf(r, i)
+				k := c.key(first + i)
 				k.wanted, k.refused, k.slots = true, r.counters.staysRefused(charge, at), states[i]
 			} else if charge.Mode == store.Clear { // a bare call leaves the mark to the audit
-				c.keyOf(r, i).reset = now
+				c.key(first + i).reset = now
 			}
 		}
+	}
+	for i := range c.keys {
+		c.keys[i].after, reply = readState(reply), reply[stateSize:]
 	}
 	s.remember(c, reply, now)
 	return nil
 }
 
-func (c call) keyOf(r *request, i int) *key { return &c.keys[c.places[r.counters.id(&r.charges[i])]-1] }
+// add does to the values that add.lua found what it did to them.
+func (c call) add(found []byte, now, at int64) {
+	for i := range c.keys {
+		k := &c.keys[i]
+		if k.after = readState(found[i*stateSize:]); at >= k.after.End {
+			k.after = store.State{Aux: now}
+		}
+	}
+	n := 0
+	for _, r := range c.requests {
+		states := make([]store.State, 0, 4)
+		for i := range r.charges {
+			states = append(states, stateOf(c.key(n+i).after, c.key(n+i).rule))
+		}
+		store.Apply(r.counters.limits, r.charges, states, at)
+		for i, state := range states {
+			after := &c.key(n + i).after
+			after.End, after.Count = state.End, state.Count
+		}
+		r.now, n = now, n+len(states)
+	}
+}
 
-// remember takes the rest of a reply, from the counters' values on.
-func (s *Store) remember(c call, reply []byte, now int64) {
-	news, lost := reply[len(c.keys)*stateSize:], int64(0)
+// remember takes in the counters' values after a call, and the news of their marks.
+func (s *Store) remember(c call, news []byte, now int64) {
+	lost := int64(0)
 	s.memory.Lock()
 	s.memory.replies++
 	for i := range c.keys {
 		k := &c.keys[i]
-		said := entry{value: readState(reply[i*stateSize:]), seen: now, reset: k.reset, date: k.date, reply: s.memory.replies, refused: k.wanted && k.refused}
+		said := entry{value: k.after, seen: now, reset: k.reset, date: k.date, reply: s.memory.replies, refused: k.wanted && k.refused}
 		if k.kind == meter.Concurrent {
 			said.value = k.slots
 		} else if c.withMarks {

@@ -21,8 +21,8 @@ func (s *Store) submitUntil(ctx context.Context, r *request) error {
 	charges := r.charges
 	r.copies = append(r.copies[:0], charges...)
 	r.charges = r.copies
-	if s.enqueue(r) {
-		go s.drain([]*request{r})
+	if batch := s.queue.add(r); batch != nil {
+		go s.drain(batch)
 	}
 	select {
 	case <-r.done:

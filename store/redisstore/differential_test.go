@@ -18,7 +18,7 @@ import (
 const longestWindow = 3660 * 24 * 3600 * meter.Second
 
 // TestScriptEqualsMeter sends random batches to the script, and compares what it
-// stores with what store.Apply makes of the same requests.
+// stores with what store.Apply makes of the same requests, and with what the node remembers.
 func TestScriptEqualsMeter(t *testing.T) {
 	url := redistest.Start(t).URL
 	for seed := range uint64(150) {
@@ -51,7 +51,11 @@ func TestScriptEqualsMeter(t *testing.T) {
 				}
 			}
 			for i, limit := range g.limits {
-				if got := stored(t, c, i); got != want[i] {
+				value := stored(t, c, i)
+				if e, _ := s.memory.get(counterID{limit: c.ids[i]}); e.value != value && e.value.End > s.clock.latest.Load() {
+					t.Fatalf("seed %d, step %d, %+v: stored %+v, but remembered %+v", seed, step, limit.Rule, value, e.value)
+				}
+				if got := stateOf(value, &limit.Rule); got != want[i] {
 					t.Fatalf("seed %d, step %d, %+v: stored %+v, want %+v after %+v", seed, step, limit.Rule, got, want[i], expected)
 				}
 			}
@@ -60,7 +64,7 @@ func TestScriptEqualsMeter(t *testing.T) {
 	}
 }
 
-// stored returns the state in Redis of a limit's only counter, which must expire.
+// stored returns the value in Redis of a limit's only counter, which must expire.
 func stored(t *testing.T, c *counters, limit int) store.State {
 	t.Helper()
 	key := string(counterID{limit: c.ids[limit]}.appendKey(nil))
@@ -71,7 +75,7 @@ func stored(t *testing.T, c *counters, limit int) store.State {
 	if ttl, _ := c.store.do("PTTL", key).AsInt64(); err != nil || ttl <= 0 {
 		t.Fatalf("%s expires in %d ms: %v", key, ttl, err)
 	}
-	return stateOf(readState(value), &c.limits[limit].Rule)
+	return readState(value)
 }
 
 // A generator makes requests of one caller against a few limits.
@@ -80,12 +84,16 @@ type generator struct {
 	limits  []store.Limit
 	quotas  []int64
 	tickets [][]int64
+	mild    bool // most requests fit in plain windows, as add.lua needs
 }
 
 func newGenerator(seed uint64) *generator {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 1))}
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 1)), mild: seed%3 == 0}
 	for i := range 3 {
 		rule := store.Rule{Algorithm: meter.Algorithm(g.IntN(4)), Window: g.upTo(longestWindow)}
+		if g.mild && rule.Algorithm.UsesAux() {
+			rule.Algorithm = meter.Fixed
+		}
 		if rule.Algorithm == meter.Fixed && g.IntN(2) == 0 {
 			rule.Calendar, rule.Zone = meter.Calendar(1+g.IntN(3)), time.FixedZone("", 3600*(g.IntN(24)-12))
 			rule.OwnStart = rule.Calendar == meter.Month && g.IntN(4) > 0
@@ -140,6 +148,8 @@ func (g *generator) request() (charges []store.Charge) {
 			c.Mode = store.Clear
 		case n < 4:
 			c.Mode = store.Shadow
+		case g.mild && n > 4:
+			c.Cost = 1 + c.Cost/16
 		case n < 13:
 			recent := g.tickets[i][max(len(g.tickets[i])-4, 0):]
 			c.Mode, c.Delta, c.Ticket = store.Adjust, c.Cost*(g.Int64N(3)-1), recent[g.IntN(len(recent))]

@@ -41,12 +41,14 @@ type terms struct {
 type key struct {
 	id   counterID
 	rule *store.Rule
+	next uint16 // the place of the next key with the same hash
 	// kind and window are as in terms.
 	kind   meter.Algorithm
 	window int64
 	entry
 	debts []debt
 
+	after store.State // the value that the call left
 	// wanted says, after the reply, that the counter is worth remembering even if
 	// it is empty: a refusal may be repeated. slots is a concurrent limit's state.
 	wanted bool
@@ -55,36 +57,37 @@ type key struct {
 
 // An encoder turns a call into the script's arguments. It is kept until the reply.
 type encoder struct {
-	keys      []key
-	places    map[counterID]int // in keys, from 1 as in Lua
+	keys []key
+	// places finds a key by its hash. They count from 1, as in Lua.
+	places    [256]uint16
 	terms     []terms
 	charges   []byte // the places of each one's counter and terms
 	valid     span   // while Redis's time is in it, the calendar windows are right
 	withMarks bool
 	bare      bool
+	words     []string
+	text      []byte // of the words
 }
 
-var encoders = sync.Pool{New: func() any { return &encoder{places: map[counterID]int{}} }}
+// key returns the counter of a call's nth charge.
+func (e *encoder) key(n int) *key { return &e.keys[binary.LittleEndian.Uint16(e.charges[4*n:])-1] }
 
-// encode returns the script's keys and then its arguments.
-func (e *encoder) encode(s *Store, requests []*request, withMarks, hasTime bool) (keys int, words []string) {
-	clear(e.places)
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
+// encode returns the script's keys and arguments, which last as long as e.
+func (e *encoder) encode(s *Store, c *call, hasTime bool) (keys, args []string) {
+	clear(e.places[:])
 	e.keys, e.terms, e.charges, e.valid = e.keys[:0], e.terms[:0], e.charges[:0], span{0, meter.Forever}
-	e.withMarks, e.bare = withMarks, requests[0].bare
+	e.withMarks, e.bare = c.needsMarks || s.alarms.Load() > 0, c.requests[0].bare
 
 	now := s.clock.now()
 	at := s.clock.held(now)
-	for _, r := range requests {
+	for _, r := range c.requests {
 		for i := range r.charges {
 			charge := &r.charges[i]
-			id, t := r.counters.id(charge), e.termsOf(r, i, at)
-			place := e.places[id]
-			if place == 0 {
-				e.keys = append(e.keys, key{id: id, rule: r.counters.rule(charge), kind: t.kind, window: t.window})
-				place, e.places[id] = len(e.keys), len(e.keys)
-			}
-			e.charges = binary.LittleEndian.AppendUint16(e.charges, uint16(place))
-			e.charges = binary.LittleEndian.AppendUint16(e.charges, uint16(e.place(t)))
+			t := e.termsOf(r, i, at)
+			e.charges = binary.LittleEndian.AppendUint16(e.charges, e.placeKey(r.counters.id(charge), r.counters.rule(charge), &t))
+			e.charges = binary.LittleEndian.AppendUint16(e.charges, uint16(e.placeTerms(t)))
 			e.withMarks = e.withMarks || t.kind != meter.Concurrent && (r.audit || charge.Mode == store.Clear || isRefund(charge))
 		}
 	}
@@ -99,50 +102,51 @@ func (e *encoder) encode(s *Store, requests []*request, withMarks, hasTime bool)
 	s.memory.Unlock()
 	e.withMarks = e.withMarks && !e.bare
 
-	words = e.names(hasTime)
-	keys = len(words)
-	words = append(words, rueidis.BinaryString(e.input(&s.clock, now, hasTime)))
-	if e.withMarks || slices.ContainsFunc(e.keys, func(k key) bool { return k.value.End != 0 }) {
-		values, rest := e.memories()
-		words = append(words, rueidis.BinaryString(values), rueidis.BinaryString(rest))
+	e.words, e.text = e.words[:0], e.text[:0]
+	e.writeNames(hasTime)
+	n := len(e.words)
+	e.endWord(e.appendInput(e.text, &s.clock, now, hasTime))
+	if c.joined || e.withMarks || slices.ContainsFunc(e.keys, func(k key) bool { return k.value.End != 0 }) {
+		e.writeMemories()
 	}
-	return keys, words
+	return e.words[:n], e.words[n:]
 }
 
-func (e *encoder) names(hasTime bool) []string {
-	const size = keySize + len("+")
-	n := len(e.keys)
-	names, b := make([]string, 0, n*(1+int(flag(e.withMarks)))+4), make([]byte, 0, n*size)
+// endWord takes e.text with more appended, and makes a word of the addition.
+func (e *encoder) endWord(text []byte) {
+	e.words, e.text = append(e.words, rueidis.BinaryString(text[len(e.text):])), text
+}
+
+func (e *encoder) writeNames(hasTime bool) {
 	for i := range e.keys {
-		b = append(e.keys[i].id.appendKey(b), '+')
-		names = append(names, rueidis.BinaryString(b[i*size:][:keySize]))
+		e.endWord(e.keys[i].id.appendKey(e.text))
 	}
-	for i := 0; e.withMarks && i < n; i++ {
-		names = append(names, rueidis.BinaryString(b[i*size:][:size]))
+	for i := 0; e.withMarks && i < len(e.keys); i++ {
+		e.endWord(append(append(e.text, e.words[i]...), '+'))
 	}
 	if !hasTime {
-		names = append(names, scratchKey(e.keys[0].id.caller))
+		e.words = append(e.words, scratchKey(e.keys[0].id.caller))
 	}
-	return names
 }
 
-// memories packs the remembered values, and what else compare.lua or restore.lua needs of each counter.
-func (e *encoder) memories() (values, rest []byte) {
-	n := len(e.keys)
-	b := make([]byte, 0, n*(stateSize+1))
-	values, rest = b[:0:n*stateSize], b[n*stateSize:n*stateSize]
+// writeMemories packs the remembered values, and then what else compare.lua or restore.lua needs of each counter.
+func (e *encoder) writeMemories() {
+	b := e.text
+	for i := range e.keys {
+		b = appendState(b, e.keys[i].value)
+	}
+	e.endWord(b)
 	for i := range e.keys {
 		k := &e.keys[i]
-		values, rest = appendState(values, k.value), append(rest, byte(k.kind))
-		if e.withMarks {
-			rest = append(appendNumbers(rest, k.window, k.seen, k.reset, k.date), byte(len(k.debts)))
+		if b = append(b, byte(k.kind)); e.withMarks {
+			b = append(appendNumbers(b, k.window, k.seen, k.reset, k.date), byte(len(k.debts)))
 			for _, d := range k.debts {
-				rest = appendNumbers(binary.LittleEndian.AppendUint64(rest, d.receipt), d.since)
-				rest = appendState(appendState(rest, d.from), d.to)
+				b = appendNumbers(binary.LittleEndian.AppendUint64(b, d.receipt), d.since)
+				b = appendState(appendState(b, d.from), d.to)
 			}
 		}
 	}
-	return values, rest
+	e.endWord(b)
 }
 
 // termsOf returns the terms of a request's ith charge, and narrows e.valid to suit.
@@ -174,7 +178,19 @@ func (e *encoder) termsOf(r *request, i int, at int64) terms {
 	return t
 }
 
-func (e *encoder) place(t terms) int {
+func (e *encoder) placeKey(id counterID, rule *store.Rule, t *terms) uint16 {
+	first := &e.places[uint8(id.hash())]
+	for place := *first; place != 0; place = e.keys[place-1].next {
+		if e.keys[place-1].id == id {
+			return place
+		}
+	}
+	e.keys = append(e.keys, key{id: id, rule: rule, next: *first, kind: t.kind, window: t.window})
+	*first = uint16(len(e.keys))
+	return *first
+}
+
+func (e *encoder) placeTerms(t terms) int {
 	skipped := max(len(e.terms)-recentTerms, 0)
 	if i := slices.Index(e.terms[skipped:], t); i >= 0 {
 		return skipped + i + 1
@@ -183,19 +199,18 @@ func (e *encoder) place(t terms) int {
 	return len(e.terms)
 }
 
-// input packs a header, the terms and the charges.
-func (e *encoder) input(clock *clock, now int64, hasTime bool) []byte {
-	const headerSize, termsSize = 8*numberSize + 2, 5*numberSize + 4
+// appendInput packs a header, the terms and the charges.
+func (e *encoder) appendInput(b []byte, clock *clock, now int64, hasTime bool) []byte {
 	source, kept := int64(0), linger // the script's clock: TIME, an expiry if negative, or else this instant
 	if clock.injected != nil {
 		source, kept = now, time.Hour // keys expire on Redis's own clock even so
 	} else if !hasTime {
 		source = -1
 	}
-	b := make([]byte, 0, headerSize+len(e.terms)*termsSize+len(e.charges))
 	b = appendNumbers(b, source, clock.latest.Load(), e.valid.start, e.valid.end)
 	b = appendNumbers(b, kept.Milliseconds(), leaseTerm.Milliseconds(), int64(len(e.keys)), int64(len(e.terms)))
 	b = append(b, flag(slices.ContainsFunc(e.terms, terms.needFunctions)), flag(e.withMarks))
+	b = append(b, flag(!e.withMarks && !slices.ContainsFunc(e.terms, terms.needMoreThanAdding)))
 	for _, t := range e.terms {
 		b = append(b, byte(t.kind), byte(t.mode), flag(t.countRefused), flag(t.last))
 		b = appendNumbers(b, t.window, t.quota, t.size, t.amount, t.ticket)
@@ -204,6 +219,8 @@ func (e *encoder) input(clock *clock, now int64, hasTime bool) []byte {
 }
 
 func (t terms) needFunctions() bool { return t.kind.UsesAux() || t.kind == meter.Concurrent }
+
+func (t terms) needMoreThanAdding() bool { return t.needFunctions() || t.mode > store.Shadow }
 
 func flag(set bool) byte {
 	if set {

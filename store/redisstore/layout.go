@@ -32,7 +32,6 @@ import (
 // expiry. records.go describes it.
 const (
 	keyPrefix  = "cupo:1:"
-	keySize    = len(keyPrefix) + len("{}") + 22 + 11
 	numberSize = 8
 	stateSize  = 3 * numberSize
 )

@@ -8,8 +8,8 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/redis/rueidis"
 
@@ -23,6 +23,8 @@ type link struct {
 	hasTime bool // whether scripts may call TIME
 	// primaries has the address that serves each slot of a cluster, and is nil for any other Redis.
 	primaries []string
+	// homes is the same, but kept up to date. It is nil while a call may have only one caller.
+	homes atomic.Pointer[[]string]
 }
 
 func (l *link) close() {
@@ -36,12 +38,7 @@ func (l *link) primaryOf(key string) string {
 	if l == nil || l.primaries == nil {
 		return ""
 	}
-	return l.primaries[l.slot(key)]
-}
-
-func (l *link) slot(key string) uint16 {
-	command := l.B().Get().Key(key).Build()
-	return command.Slot()
+	return l.primaries[slot(key)]
 }
 
 // scratchKey is a key beside a caller's counters that is no counter's.
@@ -60,46 +57,18 @@ func (s *Store) connect(who store.Caller) error {
 	l := &link{Client: client}
 	if client.Mode() == rueidis.ClientModeCluster {
 		s.sharded.Store(true)
-		err = l.readSlots()
+		l.primaries, err = l.readSlots()
 	}
 	if err == nil {
 		err = s.probe(l, who)
+	}
+	if err == nil && l.canJoinSlots(who) {
+		l.homes.Store(&l.primaries)
 	}
 	if err == nil || old == nil {
 		l = s.link.Swap(l)
 	}
 	l.close()
-	return err
-}
-
-func (l *link) readSlots() error {
-	var err error
-	for _, node := range l.Nodes() {
-		var ranges []rueidis.RedisMessage
-		if ranges, err = node.Do(context.Background(), node.B().ClusterSlots().Build()).ToArray(); err != nil {
-			continue
-		}
-		l.primaries = make([]string, 1<<14)
-		for _, r := range ranges {
-			fields, _ := r.ToArray() // the first and last slots, the primary, and its replicas
-			if len(fields) < 3 {
-				continue
-			}
-			first, _ := fields[0].AsInt64()
-			last, _ := fields[1].AsInt64()
-			address, _ := fields[2].ToArray()
-			if len(address) < 2 {
-				continue
-			}
-			host, _ := address[0].ToString()
-			port, _ := address[1].AsInt64()
-			primary := net.JoinHostPort(host, strconv.FormatInt(port, 10))
-			for slot := max(first, 0); slot <= min(last, 1<<14-1); slot++ {
-				l.primaries[slot] = primary
-			}
-		}
-		break
-	}
 	return err
 }
 

@@ -25,7 +25,7 @@ type outage struct {
 
 func (o *outage) covers(key string) bool {
 	if o.slotOf != "" {
-		return o.link.slot(key) == o.link.slot(o.slotOf)
+		return slot(key) == slot(o.slotOf)
 	}
 	return o.primary == "" || o.primary == o.link.primaryOf(key)
 }

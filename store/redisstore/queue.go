@@ -49,73 +49,88 @@ func (r *request) free() {
 }
 
 // A queue gathers the requests that arrive while others are on their way.
-// Nothing waits for a batch to fill.
+// None waits for a batch to fill for longer than the call before it takes.
 type queue struct {
 	sync.Mutex
-	senders int
 	waiting []*request
+	senders int
+	out     int // requests on their way
+	// load is how many were on their way or waiting when the last reply came. A second batch waits
+	// for half as many, since a small batch and a large one leave Redis idle between them.
+	load int
 }
 
 // submit returns when r has its answer.
 func (s *Store) submit(r *request) {
-	if !s.enqueue(r) {
-		<-r.done
-		return
+	batch := s.queue.add(r)
+	if len(batch) == 1 { // a lone request needs no other goroutine
+		s.answer(batch)
+		batch = s.queue.next()
 	}
-	s.send([]*request{r})
-	if batch := s.queue.next(); batch != nil {
+	if batch != nil {
 		go s.drain(batch)
 	}
+	<-r.done
 }
 
-// enqueue leaves r for a later batch, or else makes its caller a sender, who must
-// send r and then ask for the next batch. A bare request shares no call.
-func (s *Store) enqueue(r *request) (isSender bool) {
-	q := &s.queue
+// add may return a batch. That makes its caller a sender, who must
+// answer the batch and then ask for the next. A bare request shares no call.
+func (q *queue) add(r *request) []*request {
 	q.Lock()
 	defer q.Unlock()
-	if q.senders < eagerSenders || r.bare {
-		q.senders++
-		return true
+	if r.bare {
+		q.senders, q.out = q.senders+1, q.out+1
+		return []*request{r}
 	}
-	if q.waiting = append(q.waiting, r); len(q.waiting) >= maxBatch && q.senders < maxSenders {
-		q.senders++
-		go s.drain(q.take())
-	}
-	return false
-}
-
-func (s *Store) drain(batch []*request) {
-	for ; batch != nil; batch = s.queue.next() {
-		s.send(batch)
-		for _, r := range batch {
-			r.done <- struct{}{}
-		}
-		// Goroutines that can run now may add to the next batch, and a call costs
-		// as much as ten decisions. An idle process goes on at once.
-		runtime.Gosched()
-	}
+	q.waiting = append(q.waiting, r)
+	return q.take()
 }
 
 // next returns a sender's next batch, or nil to retire it.
 func (q *queue) next() []*request {
 	q.Lock()
 	defer q.Unlock()
-	if len(q.waiting) == 0 || q.senders > eagerSenders && len(q.waiting) < maxBatch {
-		q.senders--
-		return nil
-	}
+	q.senders--
 	return q.take()
 }
 
+// take returns a batch for a new sender, if one is due.
 func (q *queue) take() []*request {
+	due := q.senders == 0 ||
+		q.senders < eagerSenders && len(q.waiting) >= q.load/2 ||
+		q.senders < maxSenders && len(q.waiting) >= maxBatch
+	if !due || len(q.waiting) == 0 {
+		return nil
+	}
 	n := 0
 	for charges := 0; n < min(len(q.waiting), maxBatch) && charges < maxCharges; n++ {
 		charges += len(q.waiting[n].charges)
 	}
 	batch := slices.Clone(q.waiting[:n])
 	q.waiting = slices.Delete(q.waiting, 0, n)
+	q.senders, q.out = q.senders+1, q.out+n
 	return batch
+}
+
+func (s *Store) drain(batch []*request) {
+	for ; batch != nil; batch = s.queue.next() {
+		s.answer(batch)
+		// Goroutines that can run now may add to the next batch, and a call costs
+		// as much as ten decisions. An idle process goes on at once.
+		runtime.Gosched()
+	}
+}
+
+// answer sends a batch and wakes its callers.
+func (s *Store) answer(batch []*request) {
+	s.send(batch)
+	q := &s.queue
+	q.Lock()
+	q.load, q.out = q.out+len(q.waiting), q.out-len(batch)
+	q.Unlock()
+	for _, r := range batch {
+		r.done <- struct{}{}
+	}
 }
 
 // A task is a charge that no caller waits for: an audit's look or a lease's renewal.

@@ -12,7 +12,6 @@ package redisstore
 import (
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -102,7 +101,7 @@ func Open(url string, options ...Option) (*Store, error) {
 		timeout: DefaultTimeout,
 		clock:   clock{origin: time.Now()},
 		memory: memory{
-			most: memstore.DefaultMaxCallers, table: table{seed: maphash.MakeSeed()},
+			most:  memstore.DefaultMaxCallers,
 			debts: map[counterID][]debt{}, limits: map[limitID]boundLimit{},
 		},
 		wake:    make(chan struct{}, 1),

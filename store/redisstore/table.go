@@ -1,9 +1,9 @@
 package redisstore
 
 import (
-	"hash/maphash"
 	"iter"
 	"math/bits"
+	"math/rand/v2"
 )
 
 // pages is how many parts a table is gone through in, and grows in.
@@ -13,7 +13,6 @@ const pages = 512
 // looks up a caller who is no longer in the processor's cache. In Go's map that
 // takes several trips to memory for each counter, and here about one for all.
 type table struct {
-	seed  maphash.Seed
 	pages [pages]page
 	size  int64
 }
@@ -31,7 +30,16 @@ type row struct {
 
 func (r *row) isFree() bool { return r.id.limit == limitID{} }
 
-func (t *table) hash(id counterID) uint64 { return maphash.Comparable(t.seed, id.caller) }
+// seeds keep callers from choosing addresses that collide.
+var seeds = [...]uint64{rand.Uint64(), rand.Uint64(), rand.Uint64()}
+
+// hash is the same for all of a caller's counters. It is not maphash's, which costs
+// several times as much, since a decision needs it four times for each counter.
+func (id counterID) hash() uint64 {
+	high, low := bits.Mul64(id.caller.Hi^seeds[0], id.caller.Lo^seeds[1])
+	high, low = bits.Mul64(high^seeds[2], low^seeds[0])
+	return high ^ low
+}
 
 // home is where the search for a hash begins. It uses the high bits, since the low ones chose the page.
 func (p *page) home(hash uint64) int {
@@ -56,7 +64,7 @@ func (p *page) find(hash uint64, id counterID) int {
 }
 
 func (t *table) get(id counterID) (e entry, known bool) {
-	hash := t.hash(id)
+	hash := id.hash()
 	p := &t.pages[hash%pages]
 	if p.size == 0 {
 		return entry{}, false
@@ -66,10 +74,10 @@ func (t *table) get(id counterID) (e entry, known bool) {
 }
 
 func (t *table) set(id counterID, e entry) {
-	hash := t.hash(id)
+	hash := id.hash()
 	p := &t.pages[hash%pages]
 	if p.size >= len(p.rows)*3/4 {
-		t.resize(p)
+		p.resize()
 	}
 	r := &p.rows[p.find(hash, id)]
 	if r.isFree() {
@@ -80,7 +88,7 @@ func (t *table) set(id counterID, e entry) {
 }
 
 func (t *table) remove(id counterID) {
-	hash := t.hash(id)
+	hash := id.hash()
 	p := &t.pages[hash%pages]
 	if p.size == 0 {
 		return
@@ -96,20 +104,20 @@ func (t *table) remove(id counterID) {
 	for i = p.next(i); !p.rows[i].isFree(); i = p.next(i) {
 		r := p.rows[i]
 		p.rows[i] = row{}
-		p.rows[p.find(t.hash(r.id), r.id)] = r
+		p.rows[p.find(r.id.hash(), r.id)] = r
 	}
 	if p.size < len(p.rows)/8 {
-		t.resize(p)
+		p.resize()
 	}
 }
 
 // resize leaves a page half full.
-func (t *table) resize(p *page) {
+func (p *page) resize() {
 	old := p.rows
 	p.rows = make([]row, 2*p.size+4)
 	for _, r := range old {
 		if !r.isFree() {
-			p.rows[p.find(t.hash(r.id), r.id)] = r
+			p.rows[p.find(r.id.hash(), r.id)] = r
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"hash/maphash"
 	"maps"
 	"math/rand/v2"
 	"testing"
@@ -12,7 +11,7 @@ import (
 func TestATableActsAsAMap(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
-	got, want := &table{seed: maphash.MakeSeed()}, map[counterID]entry{}
+	got, want := new(table), map[counterID]entry{}
 	for _, percentSet := range []int{90, 50, 2} { // it grows, churns and shrinks
 		for step := range int64(50_000) {
 			id := counterID{limitID{1, byte(random.IntN(3))}, store.Caller{Lo: random.Uint64N(4000)}}

@@ -1,4 +1,4 @@
--- The script is begin.lua, compare.lua, restore.lua and decide.lua, in that order.
+-- The script is begin.lua, compare.lua, add.lua, restore.lua and decide.lua, in that order.
 -- It decides a batch of requests, one after another, each all or nothing.
 --
 -- KEYS has each counter once, then perhaps each one's mark, then perhaps a key to
@@ -6,6 +6,8 @@
 -- out what to tell the caller, so only what changes a state is here. It follows
 -- package meter, which explains the arithmetic, and a differential test keeps
 -- the two equal.
+--
+-- A call for several slots of a cluster may declare no keys, so it has them from ARGV[4] on.
 --
 -- Numbers are doubles, exact below 2^53. They travel packed, never as text.
 
@@ -15,10 +17,10 @@ local FOREVER, MAX_COUNT, LONGEST_HOLD, LONGEST_MONTH = 7 * 2^50, 2^51, 60e6, 32
 local STATE, EMPTY = '<ddd', '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
 
 local call, encode, decode, unpack, concat = redis.call, struct.pack, struct.unpack, unpack, table.concat
-local keys, input = KEYS, ARGV[1]
+local keys, input = KEYS[1] and KEYS or { unpack(ARGV, 4) }, ARGV[1]
 
-local clock, latest, from, till, linger, lease, counters, term_count, need_functions, with_marks, offset =
-  decode('<ddddddddBB', input)
+local clock, latest, from, till, linger, lease, counters, term_count, need_functions, with_marks, only_adds, offset =
+  decode('<ddddddddBBB', input)
 if clock == 0 then
   local time = call('TIME')
   clock = time[1] * 1e6 + time[2]
@@ -32,6 +34,18 @@ if latest > now and latest - now < LONGEST_HOLD then now = latest end
 
 local times = encode('<dd', clock, now)
 if now < from or now >= till then return times end -- the calendar windows sent are not today's
+
+local terms, SIZE, AMOUNT, NEW_ENDS = {}, 7, 8, 10 -- and the places of three fields in each
+for t = 1, term_count do
+  local kind, mode, count_refused, last, window, quota, size, amount, ticket, after = decode('<BBBBddddd', input, offset)
+  local new_ends = FOREVER -- of a state that begins now
+  if kind == FIXED or kind == SLIDING then
+    new_ends = now - now % window + (kind == FIXED and window or 2 * window)
+  elseif kind == ANCHORED or kind >= CALENDAR then
+    new_ends = kind == ANCHORED and now + window or window -- a calendar's window is its end
+  end
+  terms[t], offset = { kind, mode, count_refused, last, window, quota, size, amount, ticket, new_ends }, after
+end
 
 -- Redis makes these functions anew for every call, and plain windows need none.
 local slide, open_bucket, drain, refill, hold_slot, count_slots
@@ -110,7 +124,18 @@ if need_functions == 1 or with_marks == 1 then
   end
 end
 
-local stored = call('MGET', unpack(keys, 1, counters * (1 + with_marks)))
+local stored
+if keys == KEYS then
+  stored = call('MGET', unpack(keys, 1, counters * (1 + with_marks)))
+else -- Redis refuses to read a key that is not this primary's, or is missing from a slot that is leaving
+  local NOT_HERE, try = '!', redis.pcall
+  stored = {}
+  for k = 1, #keys do
+    local read = try('MGET', keys[k])
+    if read.err then return times .. NOT_HERE end
+    stored[k] = read[1]
+  end
+end
 local values = { unpack(stored, 1, counters) } -- each counter's value so far
 local moved = {} -- whether its end has changed
 for k = 1, counters do

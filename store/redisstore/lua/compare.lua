@@ -3,12 +3,12 @@
 -- and the call goes on. If it has less, only the counter's mark can tell why. The
 -- call then ends here, and is sent again with the marks for restore.lua.
 
-local remembered = ARGV[2]
+local found, remembered = concat(values), ARGV[2]
 
 if remembered and with_marks == 0 then
   local NEEDS_MARKS = '?'
   if latest - clock >= LONGEST_HOLD then return times .. NEEDS_MARKS end -- the clock has gone back
-  if concat(values) ~= remembered then
+  if found ~= remembered then
     for k = 1, counters do
       local old_ends, old_count, old_aux = decode(STATE, remembered, k * 24 - 23)
       if now < old_ends then

@@ -1,15 +1,3 @@
-local terms = {}
-for t = 1, term_count do
-  local kind, mode, count_refused, last, window, quota, size, amount, ticket, after = decode('<BBBBddddd', input, offset)
-  local new_ends = FOREVER -- of a state that begins now
-  if kind == FIXED or kind == SLIDING then
-    new_ends = now - now % window + (kind == FIXED and window or 2 * window)
-  elseif kind == ANCHORED or kind >= CALENDAR then
-    new_ends = kind == ANCHORED and now + window or window -- a calendar's window is its end
-  end
-  terms[t], offset = { kind, mode, count_refused, last, window, quota, size, amount, ticket, new_ends }, after
-end
-
 -- The reply is joined once, since Lua hashes every byte of each string that it makes.
 local reply = { times } -- then the state before each charge: charge i's is at i + 1
 local slots -- the tickets that this request will hold slots with, by key
