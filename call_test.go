@@ -235,3 +235,9 @@ func TestAnOwnRefusalHasItsOwnContentType(t *testing.T) {
 		t.Errorf("got %d %v, want the policy's headers and no type for a body that is not the policy's", w.Code, w.Header())
 	}
 }
+
+func TestANilPolicyIsAnError(t *testing.T) {
+	if _, err := cupo.New(nil); err == nil || !strings.Contains(err.Error(), "nil") {
+		t.Errorf("got %v", err)
+	}
+}

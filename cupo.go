@@ -17,6 +17,7 @@
 package cupo
 
 import (
+	"errors"
 	"net/http"
 
 	"github.com/cupo/cupo/internal/core/engine"
@@ -46,6 +47,9 @@ func Load(path string, options ...Option) (*Limiter, error) {
 // New returns a limiter for p, which must not change afterwards.
 // It counts in memory unless it is given [WithStore].
 func New(p *policy.Policy, options ...Option) (*Limiter, error) {
+	if p == nil {
+		return nil, errors.New("cupo: the policy is nil")
+	}
 	config, err := configure(options)
 	if err != nil {
 		return nil, err

@@ -25,7 +25,8 @@ type tenant struct {
 	store   store.Store
 }
 
-var errNameless = errors.New("cupo: another policy without a name uses this store, and they would share counts; give each a Name (in a file, name:)")
+var errNameless = errors.New("cupo: a different policy uses this store under the same name or none, and they would share counts; " +
+	"give each a Name of its own (in a file, name:, which is the file's by default)")
 
 // hasOwnName is false for a policy with no name, or with that of its file, if it has one.
 func hasOwnName(p *policy.Policy, path string) bool {

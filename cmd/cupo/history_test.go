@@ -16,6 +16,7 @@ func TestAnyNodeTellsOfARefusalAndErasesIt(t *testing.T) {
 	idle.run(0, "usage", id+" hour 1h 2 2 0", "LIMIT "+id+" 1 hour")
 	idle.run(0, "history --by window --from 1h", id+" - day", " 2 0 0")
 	idle.run(0, "history $KEY --csv", "caller,name,limit,start,end,used,estimated,refused "+id+",,day,")
+	idle.run(2, "history --from 2027-02 --to 2027-01", "--from must be before --to")
 	idle.run(0, "history $KEY --forget", "erased")
 	busy.run(0, "history --to 2200-01", "There is no history")
 }

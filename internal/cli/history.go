@@ -116,6 +116,7 @@ func (f *historyFlags) check(cmd *cobra.Command, args []string) (url.Values, err
 	if f.csv {
 		query.Set("format", "csv")
 	}
+	times := map[string]time.Time{}
 	for name, text := range map[string]string{"from": f.from, "to": f.to} {
 		if !cmd.Flags().Changed(name) {
 			continue
@@ -124,7 +125,11 @@ func (f *historyFlags) check(cmd *cobra.Command, args []string) (url.Values, err
 		if !ok {
 			return nil, usageErrorf("--%s: want a time such as 2027-01, 2027-01-31, 2027-01-31T09:00:00-03:00 or 7d", name)
 		}
+		times[name] = at
 		query.Set(name, at.Format(time.RFC3339))
+	}
+	if len(times) == 2 && !times["from"].Before(times["to"]) {
+		return nil, usageErrorf("--from must be before --to")
 	}
 	return query, nil
 }
