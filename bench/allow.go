@@ -71,6 +71,8 @@ func (w work) start(lib library) (trial, error) {
 	}
 	if w.callers.skewed {
 		l.skew()
+	} else if w.callers == tenThousand {
+		l.stagger()
 	}
 	return trial{l.round, lim.close}, nil
 }

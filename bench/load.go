@@ -50,6 +50,14 @@ func newLoad(keys []string, goroutines int, newOperation func() operation) (*loa
 	return l, nil
 }
 
+// stagger gives neighbouring keys different counts, as real callers have. Otherwise
+// each answer would have the same numbers as the one before, which are cheaper to write.
+func (l *load) stagger() {
+	for i := 0; i < len(l.keys); i += 2 {
+		l.operations[0](l.keys[i])
+	}
+}
+
 // skew draws the visits from a Zipf distribution. They are many, so that they reach far more keys than a cache holds.
 func (l *load) skew() {
 	rank := rand.NewZipf(rand.New(rand.NewPCG(3, 4)), 1.1, 1, uint64(len(l.keys)-1))

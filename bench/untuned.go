@@ -131,6 +131,9 @@ func (v variant) start() (trial, error) {
 		keys = v.keys()
 	}
 	l, err := newLoad(keys, 1, func() operation { return v.operation(lim) })
+	if err == nil {
+		l.stagger()
+	}
 	return trial{l.round, func() { lim.Close() }}, err
 }
 
