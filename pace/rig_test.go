@@ -1,6 +1,7 @@
 package pace_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -71,7 +72,9 @@ func (a *api) RoundTrip(r *http.Request) (*http.Response, error) {
 	time.Sleep(latency)
 	w := httptest.NewRecorder()
 	w.Header().Set("Date", time.Now().UTC().Format(http.TimeFormat))
-	a.handler.ServeHTTP(w, arrived(r))
+	received := arrived(r)
+	received.Body = io.NopCloser(bytes.NewReader(body))
+	a.handler.ServeHTTP(w, received)
 	time.Sleep(latency)
 
 	a.mu.Lock()

@@ -44,9 +44,9 @@ func (s *sender) RoundTrip(r *http.Request) (*http.Response, error) {
 		if holds {
 			a.atEnd(call.Release)
 		}
-		counts := call.CountsTokens()
-		if counts && a.err == nil {
-			countTokens(a.response, call)
+		costs := call.CostPaths()
+		if costs != nil && a.err == nil {
+			settleCost(a.response, call, costs)
 		}
 		if sofar.Attempts++; !verdict.Uncounted {
 			used++
@@ -63,7 +63,7 @@ func (s *sender) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		if a.err == nil {
 			if !again {
-				if !holds && !counts { // the body has no more use for it
+				if !holds && costs == nil { // the body has no more use for it
 					call.Recycle()
 				}
 				return a.handOver(), nil

@@ -140,6 +140,7 @@ func TestGraphQL(t *testing.T) {
 		{200, "", "{" + throttled + "," + cost + "}", SeemsRefused, 2 * time.Second},
 		{200, "", `{"errors":[{"type":"RATE_LIMITED"}]}`, SeemsRefused, none},
 		{200, "", `{"errors":[{"type":"NOT_FOUND"}]}`, Passed, none},
+		{200, "", `{"errors":[{"extensions":{"code":"429"}}]}`, SeemsRefused, none},
 		{200, "", `{"data":{"title":"THROTTLED: rate limit exceeded"},` + cost + "}", Passed, none},
 	})
 	for data, harmless := range map[string]bool{"": true, `"data":null,`: false, `"data":{"a":1},`: false} {

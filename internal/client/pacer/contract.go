@@ -9,6 +9,7 @@ import (
 	"github.com/cupo/cupo/internal/client/dialect"
 	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/internal/core/meter"
+	"github.com/cupo/cupo/internal/core/metering"
 	"github.com/cupo/cupo/internal/core/rules"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
@@ -24,6 +25,8 @@ type contract struct {
 	// refuse a well-behaved client: one in shadow, or one that counts only some answers.
 	limits   []*limit
 	counters store.Counters
+	// costPaths are the places in answers that hold any limit's cost.
+	costPaths *metering.Paths
 }
 
 // A limit is one of the policy's that requests spend.
@@ -35,9 +38,9 @@ type limit struct {
 	costHeader string
 	// metered says that a request's real cost is known only from its answer.
 	metered bool
-	// priceOf is set if that cost is a language model's tokens.
-	priceOf func(model string) rules.Price
-	index   int // in the store; the counter that spreads its requests is next
+	// inAnswer is set if that cost is in the answer's body.
+	inAnswer *rules.Limit
+	index    int // in the store; the counter that spreads its requests is next
 
 	lastSpan atomic.Pointer[span]
 }
@@ -48,6 +51,8 @@ type route struct {
 	// id is the same for requests that spend the same counters.
 	id         store.Caller
 	concurrent bool
+	// byValue says that a limit which is left to the API counts a value in the body, which id includes.
+	byValue bool
 }
 
 // A spend is a request's cost under one limit, and whose counter it goes to.
@@ -60,21 +65,24 @@ type spend struct {
 func newContract(r *rules.Rules, st store.Store) *contract {
 	c := &contract{rules: r, limits: make([]*limit, len(r.Limits))}
 	var stored []store.Limit
+	var numbers []string
+	var tokens bool
 	for i, l := range r.Limits {
 		// Only the API knows when an account's month begins, or that its plan lifts a limit, so its answers must tell of these.
 		if l.Shadow || l.Selective() || l.StartsWithAccount || mayBeUnlimited(r, l) {
 			continue
 		}
 		c.limits[i] = &limit{name: l.Name, quota: l.Quota, burst: l.Burst, rule: l.Rule, costHeader: l.CostHeader, metered: l.CostFrom != "", index: len(stored)}
-		if l.CountsTokens {
-			c.limits[i].priceOf = l.PriceOf
+		if l.ReadsAnswer() {
+			c.limits[i].inAnswer = l
+			numbers, tokens = append(numbers, l.CostPaths...), tokens || l.CountsTokens
 		}
 		stored = append(stored, c.limits[i].stored(r.Policy.Name, l.Window.String())...)
 	}
 	if st == nil {
 		st = memstore.New(memstore.WithMaxCallers(8 * generation))
 	}
-	c.counters = st.Bind(stored)
+	c.counters, c.costPaths = st.Bind(stored), metering.NewPaths(numbers, tokens)
 	return c
 }
 
@@ -99,7 +107,8 @@ func (c *contract) route(call *Request, spends []spend) route {
 	selected := c.rules.Select(matches)
 	host := caller.Hash(originOf(r).host) // is part of every caller, since a store may serve several
 	for _, l := range selected.Limits {
-		if c.limits[l.Index] == nil {
+		followed := c.limits[l.Index] != nil
+		if !followed && (l.Shadow || !l.ByBody) {
 			continue
 		}
 		id := host
@@ -107,6 +116,8 @@ func (c *contract) route(call *Request, spends []spend) route {
 			switch part.Source {
 			case rules.FromHeader, rules.FromQuery, rules.FromCookie, rules.FromPath:
 				id = mix(id, caller.Hash(part.Read(&request, matches).Text))
+			case rules.FromBody:
+				id = mix(id, caller.Hash(bodyField(r, part.Name)))
 			case rules.FromAddress, rules.FromNowhere: // the same for all of this client's requests
 				if len(c.rules.Policy.Limits[l.Index].Per) == 0 {
 					id = mix(id, store.Caller{}) // stored ids have an empty key where per is left out
@@ -115,12 +126,16 @@ func (c *contract) route(call *Request, spends []spend) route {
 				id = mix(id, c.credential(r, &request))
 			}
 		}
+		found.id = mix(mix(found.id, id), store.Caller{Lo: uint64(l.Index)})
+		if !followed {
+			found.byValue = true
+			continue
+		}
 		cost := selected.CostOf(l)
 		if selected.Estimates(l) {
 			cost = reservation(call, l)
 		}
 		found.spends = append(found.spends, spend{c.limits[l.Index], id, cost})
-		found.id = mix(mix(found.id, id), store.Caller{Lo: uint64(l.Index)})
 		found.concurrent = found.concurrent || l.Rule.Algorithm == meter.Concurrent
 	}
 	// A window of zero wraps round, and so goes last.

@@ -22,6 +22,9 @@ func (c *Call) queueByRoute() *queue {
 			return &quota{name: s.name, size: s.quota, window: time.Duration(s.rule.Window) * time.Microsecond, tokens: s.metered, limit: s.limit}
 		}))
 	}
+	if c.route.byValue { // the queue keeps its own, which stands for the value's limit
+		quotas = append(quotas, own.quotas[len(own.quotas)-1])
+	}
 	if len(quotas) > 0 && !slices.Equal(quotas, own.quotas) {
 		own.quotas = slices.Clone(quotas)
 	}

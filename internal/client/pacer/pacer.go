@@ -13,7 +13,7 @@
 //	sharing.go   other clients of the same quota
 //	sort.go      which requests spend which quotas, without a policy
 //	limits.go    the same with one, which contract.go reads
-//	budget.go    a policy's limits in the store, with arrival.go and tokens.go
+//	budget.go    a policy's limits in the store, with arrival.go and metered.go
 //
 // What a reply means is not decided here, but in package dialect.
 package pacer

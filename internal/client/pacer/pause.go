@@ -82,10 +82,14 @@ func (c *Call) blame(reply *dialect.Reply) (quotas []*quota, spent bool) {
 		inWaveOfSpent := c.sent < q.paused && q.guess.refused == 0
 		return !inWaveOfSpent && (q.state != shown || min(q.remaining, q.last.remaining) >= q.need(c))
 	})
-	if len(quotas) > 0 {
+	switch all := c.queue.quotas; {
+	case len(quotas) > 0:
 		return quotas, true
+	case c.route.byValue: // one username's lock is no reason to hold the others
+		return all[len(all)-1:], false
+	default:
+		return all, false
 	}
-	return c.queue.quotas, false
 }
 
 // hint returns how long the reply says to wait, one way or another, or -1.

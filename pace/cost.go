@@ -9,21 +9,17 @@ import (
 	"github.com/cupo/cupo/internal/core/metering"
 )
 
-var tokenPaths = sync.OnceValue(func() *metering.Paths { return metering.NewPaths(nil, true) })
-
-// countTokens tells call what resp used, once the caller has read it. An answer
-// that does not say keeps its reservation.
-func countTokens(resp *http.Response, call *pacer.Call) {
+// settleCost tells call what resp used, once the caller has read it.
+func settleCost(resp *http.Response, call *pacer.Call, paths *metering.Paths) {
 	switch {
 	case resp.StatusCode >= http.StatusMultipleChoices:
-		call.Used(metering.Tokens{})
+		call.Used(nil)
 	case resp.StatusCode != http.StatusSwitchingProtocols:
-		answer := metering.NewAnswer(tokenPaths(), io.Discard, resp.Header.Get("Content-Type"), resp.Header.Get("Content-Encoding"), false)
+		answer := metering.NewAnswer(paths, io.Discard, resp.Header.Get("Content-Type"), resp.Header.Get("Content-Encoding"), false)
 		body := &countedBody{ReadCloser: resp.Body, answer: answer}
 		resp.Body = watch(body, func() {
-			if usage := body.finish(); usage.Final {
-				call.Used(usage.Reported)
-			}
+			body.finish()
+			call.Used(answer)
 		})
 	}
 }
@@ -47,10 +43,9 @@ func (b *countedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (b *countedBody) finish() metering.Usage {
+func (b *countedBody) finish() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.finished = true
 	b.answer.Close(true) // SDKs stop at an answer's last word, without waiting for io.EOF
-	return b.answer.Usage()
 }
