@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"mime"
 	"net/http"
+	"strings"
 
 	"github.com/cupo/cupo/internal/core/engine"
 	"github.com/cupo/cupo/internal/core/meter"
@@ -39,7 +39,7 @@ type standing struct {
 
 // check answers a program's question in JSON. Any decision is a 200.
 func (s *Service) check(ctx context.Context, c *call, method string, body io.Reader) engine.Reply {
-	mediaType, _, _ := mime.ParseMediaType(only(c.header, "Content-Type"))
+	mediaType, _, _ := strings.Cut(only(c.header, "Content-Type"), ";")
 	switch {
 	case !s.network.Trusts(c.peer):
 		return s.stranger(c.peer)
@@ -49,30 +49,33 @@ func (s *Service) check(ctx context.Context, c *call, method string, body io.Rea
 		return reply
 	case len(c.header.Values("Origin")) > 0: // browsers send it with every POST, even to a rebound name
 		return problem(http.StatusForbidden, "web pages may not ask")
-	case mediaType != "application/json":
+	case !strings.EqualFold(strings.TrimSpace(mediaType), "application/json"):
 		return problem(http.StatusUnsupportedMediaType, "send Content-Type: application/json")
 	}
-	text, err := io.ReadAll(io.LimitReader(body, maxQuestionBytes+1))
-	if err != nil {
+	c.body.Reset()
+	if _, err := c.body.ReadFrom(io.LimitReader(body, maxQuestionBytes+1)); err != nil {
 		return problem(http.StatusBadRequest, "the body is incomplete")
 	}
-	if len(text) > maxQuestionBytes {
+	if c.body.Len() > maxQuestionBytes {
 		return problem(http.StatusRequestEntityTooLarge, "a body is at most 64 KiB")
 	}
-	switch q, err := parseQuestion(text, s.engine.Policy()); {
+	q := &c.question
+	switch err := q.parse(c.body.Bytes(), s.engine.Policy()); {
 	case err != nil:
 		return problem(http.StatusBadRequest, err.Error())
 	case q.Settle != "":
-		return s.settle(ctx, &q, &c.exchange)
+		return s.settle(ctx, q, &c.exchange)
 	case q.Request != nil:
-		return s.checkRequest(ctx, &q, &c.exchange)
+		return s.checkRequest(ctx, q, &c.exchange)
 	default:
-		return s.checkCaller(ctx, &q, &c.exchange)
+		return s.checkCaller(ctx, c)
 	}
 }
 
-func (s *Service) checkCaller(ctx context.Context, q *question, x *engine.Exchange) engine.Reply {
-	reservation := s.admit(ctx, q, &engine.Request{Named: true, Key: q.Caller, Plan: q.Plan}, x)
+func (s *Service) checkCaller(ctx context.Context, c *call) engine.Reply {
+	q, x := &c.question, &c.exchange
+	c.request = engine.Request{Named: true, Key: q.Caller, Plan: q.Plan}
+	reservation := s.admit(ctx, q, &c.request, x)
 	switch err := x.Err(); {
 	case errors.Is(err, engine.ErrNeedsHTTP):
 		return problem(http.StatusBadRequest, "every limit of the policy belongs to a route, so give a request and not a caller")

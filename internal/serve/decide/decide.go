@@ -2,6 +2,7 @@
 package decide
 
 import (
+	"bytes"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -40,6 +41,8 @@ type call struct {
 	header   rules.Header
 	stopping bool // the server is
 
+	body     bytes.Buffer
+	question question
 	request  engine.Request
 	exchange engine.Exchange
 }

@@ -15,7 +15,10 @@ import (
 var calls = sync.Pool{New: func() any { return new(call) }}
 
 func (c *call) release() {
-	c.header = nil // it holds the key
+	// These hold the key.
+	c.header, c.question, c.request = nil, question{}, engine.Request{}
+	clear(c.body.Bytes())
+	c.body.Reset()
 	calls.Put(c)
 }
 

@@ -53,30 +53,31 @@ var errShape = errors.New("want one JSON object with only these fields: caller a
 	"or request (the strings method, path, host, ip and body, and the object headers); account (an object); cost (an integer); costs (integers by limit); " +
 	"peek and reserve (booleans); or settle (a string) with costs, status (an integer), headers and answer")
 
-func parseQuestion(body []byte, p *policy.Policy) (q question, _ error) {
+func (q *question) parse(body []byte, p *policy.Policy) error {
+	*q = question{}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
-	if !json.Valid(body) || decoder.Decode(&q) != nil {
-		return q, errShape
+	if decoder.Decode(q) != nil || len(bytes.TrimLeft(body[decoder.InputOffset():], " \t\r\n")) > 0 {
+		return errShape
 	}
 	if q.Account != nil {
 		if err := json.Unmarshal(q.Account, &q.account); err != nil {
-			return q, err
+			return err
 		}
 	}
 	q.Caller = caller.TrimKey(q.Caller)
 	_, planExists := p.Plans[q.Plan]
 	switch {
 	case q.Settle != "":
-		return q, q.checkMetering(p)
+		return q.checkMetering(p)
 	case q.Caller != "" && q.Request != nil, q.Caller == "" && q.Request == nil && q.account == nil:
-		return q, errors.New("give either caller or request")
+		return errors.New("give either caller or request")
 	case q.Cost != nil && (*q.Cost < 1 || *q.Cost > policy.MaxQuota):
-		return q, errors.New("cost must be from 1 to 2^50")
+		return errors.New("cost must be from 1 to 2^50")
 	case q.Plan != "" && (q.Request != nil || !planExists):
-		return q, errors.New("plan must be one of the policy's, and goes only with caller")
+		return errors.New("plan must be one of the policy's, and goes only with caller")
 	default:
-		return q, q.checkMetering(p)
+		return q.checkMetering(p)
 	}
 }
 
