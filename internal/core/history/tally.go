@@ -115,11 +115,11 @@ type minuteTally struct {
 }
 
 type tally struct {
-	account  Account
-	given    Given
 	limits   []limitTally
 	first    [1]limitTally // room for limits, which spares each request a cache miss
-	class    Class         // of refusals
+	account  Account
+	given    Given
+	class    Class // of refusals
 	refusals []run
 }
 
@@ -165,7 +165,10 @@ func (b *Book) Add(r *Request) {
 		}
 	}
 	if r.Account.ID != "" {
-		s.tallyOf(r.Sender).account = r.Account
+		if t == nil || r.Uses[len(r.Uses)-1].Who != r.Sender { // mostly it is the tally at hand
+			t = s.tallyOf(r.Sender)
+		}
+		t.account = r.Account
 	}
 }
 
