@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"sync"
 
@@ -11,25 +12,39 @@ import (
 const bufferSize = 32 << 10
 
 var (
-	buffers      = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-	largeBuffers = sync.Pool{New: func() any { return new([4 * bufferSize]byte) }}
+	buffers      = sync.Pool{New: func() any { return new(make([]byte, bufferSize)) }}
+	largeBuffers = sync.Pool{New: func() any { return new(make([]byte, 4*bufferSize)) }}
 	// A chunk writer has room for a full buffer and its framing.
 	chunkWriters = sync.Pool{New: func() any { return &chunkWriter{bufio.NewWriterSize(nil, bufferSize+32)} }}
 )
 
-// copyBody is io.Copy through a pooled buffer. A body known to be large gets a
-// large one, to save system calls; a stream that may stay open for hours does not.
+// copyBody is io.Copy through pooled buffers. To save system calls it takes a large one for a body that
+// is known to be large, or is coming fast. A stream that trickles for hours holds a small one.
 func copyBody(dst io.Writer, src io.Reader, length int64) (err error) {
-	if length > bufferSize {
-		buffer := largeBuffers.Get().(*[4 * bufferSize]byte)
-		defer largeBuffers.Put(buffer)
-		_, err = io.CopyBuffer(dst, src, buffer[:])
-		return err
+	for last := 0; err == nil; {
+		pool := &buffers
+		if length > bufferSize || last >= bufferSize {
+			pool = &largeBuffers
+		}
+		buffer := pool.Get().(*[]byte)
+		last, err = copyPiece(dst, src, *buffer)
+		pool.Put(buffer)
 	}
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
-	_, err = io.CopyBuffer(dst, src, buffer[:])
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a body that broke off
+		return nil
+	}
 	return err
+}
+
+// copyPiece passes on what one read gives.
+func copyPiece(dst io.Writer, src io.Reader, buffer []byte) (int, error) {
+	n, err := src.Read(buffer)
+	if n > 0 {
+		if _, err := dst.Write(buffer[:n]); err != nil {
+			return n, fmt.Errorf("passing a body on: %w", err)
+		}
+	}
+	return n, err
 }
 
 // copyChunks sends src as a chunked body. It sends no trailers, which would be
