@@ -37,13 +37,6 @@ func ForAccount(ctx context.Context, a *Account) context.Context {
 	return context.WithValue(ctx, accountKey{}, a)
 }
 
-func (l *Limiter) accountIn(ctx context.Context) (a *Account) {
-	if l.engine.Rules().UsesAccounts {
-		a, _ = ctx.Value(accountKey{}).(*Account)
-	}
-	return a
-}
-
 // Account returns the request's account, or nil. The program must not change it.
 func (c *Call) Account() *Account {
 	if c == nil || c.exchange().Account() == nil {

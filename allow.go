@@ -38,11 +38,14 @@ func (d Decision) Release() {
 }
 
 func (d *Decision) describe(x *engine.Exchange) {
-	if d.Allowed = !x.Refused(); !d.Allowed {
-		d.RetryAfter = x.RetryAfter()
-	}
-	if l, c := x.Binding(); l != nil {
-		d.Limit, d.Quota, d.Remaining, d.Reset = l.Name, c.Quota, c.Remaining(), time.UnixMicro(c.Reset)
+	var v engine.Verdict
+	x.Describe(&v)
+	d.set(&v)
+}
+
+func (d *Decision) set(v *engine.Verdict) {
+	if d.Allowed, d.RetryAfter = !v.Refused, v.RetryAfter; v.Limit != nil {
+		d.Limit, d.Quota, d.Remaining, d.Reset = v.Limit.Name, v.Quota, v.Remaining, time.UnixMicro(v.Reset)
 	}
 }
 
@@ -82,10 +85,15 @@ type question struct {
 var questions = sync.Pool{New: func() any { return &question{request: engine.Request{Named: true}} }}
 
 func (l *Limiter) decide(ctx context.Context, key string, cost int64, peek bool, d *Decision) error {
+	plan, account := l.termsIn(ctx)
+	var v engine.Verdict
+	if !peek && plan == "" && account == nil && l.engine.DecideUsual(key, cost, &v) {
+		d.set(&v)
+		return nil
+	}
 	q := questions.Get().(*question)
 	r, x := &q.request, &q.exchange
-	r.Key, r.Plan, r.Cost, r.Peek = key, l.planIn(ctx), cost, peek
-	r.Account = l.accountIn(ctx)
+	r.Key, r.Plan, r.Account, r.Cost, r.Peek = key, plan, account, cost, peek
 	l.engine.Admit(ctx, r, x)
 	r.Key = ""
 	err := x.Err()
@@ -116,7 +124,8 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int64) (d Decision, e
 		return d, err
 	}
 	x := new(engine.Exchange)
-	err = l.engine.Wait(ctx, &engine.Request{Named: true, Key: key, Plan: l.planIn(ctx), Account: l.accountIn(ctx), Cost: n}, x)
+	plan, account := l.termsIn(ctx)
+	err = l.engine.Wait(ctx, &engine.Request{Named: true, Key: key, Plan: plan, Account: account, Cost: n}, x)
 	if x.Err() != nil {
 		return d, x.Err()
 	}
@@ -145,9 +154,14 @@ func OnPlan(ctx context.Context, plan string) context.Context {
 	return context.WithValue(ctx, planKey{}, plan)
 }
 
-func (l *Limiter) planIn(ctx context.Context) (plan string) {
-	if len(l.engine.Policy().Plans) > 0 {
+// termsIn returns what a context says of the caller. It searches only for what the policy can use.
+func (l *Limiter) termsIn(ctx context.Context) (plan string, a *Account) {
+	r := l.engine.Rules()
+	if len(r.Policy.Plans) > 0 {
 		plan, _ = ctx.Value(planKey{}).(string)
 	}
-	return plan
+	if r.UsesAccounts {
+		a, _ = ctx.Value(accountKey{}).(*Account)
+	}
+	return plan, a
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/cupo/cupo"
+	"github.com/cupo/cupo/event"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
 	"github.com/cupo/cupo/store/memstore"
@@ -183,5 +185,40 @@ func TestAGivenStoresErrorIsReturnedAndTheStoreStaysOpen(t *testing.T) {
 	}
 	if err := l.Close(); err != nil || broken.closed {
 		t.Errorf("Close gave %v; the store is closed: %t", err, broken.closed)
+	}
+}
+
+// A hook sends every decision the long way, through an exchange.
+func TestAllowDecidesTheSameWithAndWithoutAHook(t *testing.T) {
+	for _, limits := range []string{
+		"a: {quota: 3, window: 1s}",
+		"a: {quota: 3, window: 1s, count_rejected: true}, b: {quota: 9, window: 5s, algorithm: sliding}",
+		"a: {quota: 4, window: 1s, algorithm: bucket, burst: 6}, b: {quota: 2, window: 1s, shadow: true}, c: {quota: unlimited, window: 1d}",
+		"a: {quota: 0, window: 1s, algorithm: anchored}",
+		"a: {quota: 2, window: 1s, shadow: true}",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			text, dice := "key: {header: Authorization}\nlimits: {"+limits+"}", rand.New(rand.NewPCG(1, 2))
+			short, long := open(t, text), open(t, text, cupo.WithHook(func(event.Event) {}))
+			keys := []string{"", "k", "token k", "Token k", "192.0.2.7", "other"}
+			for step := range 500 {
+				time.Sleep(time.Duration(dice.IntN(100)) * time.Millisecond)
+				key, cost := keys[dice.IntN(len(keys))], 1+dice.Int64N(3)
+				if step%100 == 99 {
+					o, who := cupo.Override{Quotas: policy.Quotas{"a": 7}}, keys[1+step/100]
+					if step > 300 {
+						o = cupo.Override{Blocked: true}
+					}
+					if err := errors.Join(short.SetOverride(t.Context(), who, o), long.SetOverride(t.Context(), who, o)); err != nil {
+						t.Fatal(err)
+					}
+				}
+				got, err := short.AllowN(t.Context(), key, cost)
+				want, longErr := long.AllowN(t.Context(), key, cost)
+				if got != want || err != nil || longErr != nil {
+					t.Fatalf("%s, step %d, key %q: got %+v, %v; want %+v, %v", limits, step, key, got, err, want, longErr)
+				}
+			}
+		})
 	}
 }

@@ -11,7 +11,7 @@ import (
 // has the longest part of its path, and imports only from that layer and lower ones.
 var layers = [][]string{
 	{"/internal/core/meter", "/internal/core/caller", "/internal/core/wire", "/internal/testkit"},
-	{"/policy", "/store", "/event"},
+	{"/policy", "/store", "/event", "/internal/inmem"},
 	{"/internal/core"},
 	{"/internal/client"},
 	{"", "/pace"},

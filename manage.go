@@ -100,7 +100,7 @@ type Usage struct {
 // A key leads to its account, if this limiter has met it or ctx is from [ForAccount].
 func (l *Limiter) Usage(ctx context.Context, who string) ([]Usage, error) {
 	subject := l.engine.Subject(who)
-	subject.Plan, subject.Given = l.planIn(ctx), l.accountIn(ctx)
+	subject.Plan, subject.Given = l.termsIn(ctx)
 	return usages(l.engine.Usage(ctx, subject))
 }
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/internal/core/meter"
+	"github.com/cupo/cupo/internal/inmem"
 	"github.com/cupo/cupo/store"
-	"github.com/cupo/cupo/store/internal/inmem"
 )
 
 // A chunk is a line of JSON that describes a group of limits, and then records.

@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cupo/cupo/internal/inmem"
 	"github.com/cupo/cupo/store"
-	"github.com/cupo/cupo/store/internal/inmem"
 	"github.com/cupo/cupo/store/memstore"
 )
 

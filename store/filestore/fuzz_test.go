@@ -12,8 +12,8 @@ import (
 
 	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/internal/core/meter"
+	"github.com/cupo/cupo/internal/inmem"
 	"github.com/cupo/cupo/store"
-	"github.com/cupo/cupo/store/internal/inmem"
 	"github.com/cupo/cupo/store/storetest"
 )
 

@@ -1,6 +1,6 @@
 package filestore
 
-import "github.com/cupo/cupo/store/internal/inmem"
+import "github.com/cupo/cupo/internal/inmem"
 
 // rewriteStep is the least number of records that one save copies for a rewrite.
 const rewriteStep = 100_000

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cupo/cupo/internal/inmem"
 	"github.com/cupo/cupo/store"
-	"github.com/cupo/cupo/store/internal/inmem"
 )
 
 // DefaultMaxCallers takes about 145 MB when each caller has two windows.

@@ -15,8 +15,8 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/cupo/cupo/internal/inmem"
 	"github.com/cupo/cupo/store"
-	"github.com/cupo/cupo/store/internal/inmem"
 )
 
 const (

@@ -32,13 +32,8 @@ func (e *Engine) Admit(ctx context.Context, r *Request, x *Exchange) {
 func (e *Engine) admit(ctx context.Context, r *Request, x *Exchange) {
 	c := e.contract.Load()
 	x.start(e, c)
-	overridden := c.overrides.any.Load() && e.mayBeOverridden(c, r)
-	needsIDs := overridden || !c.byHint || r.Reserves || r.Costs != nil
-	if !needsIDs && x.relist(r) {
-		x.decide(ctx, r.Key)
-		return
-	}
-	who := identity{engine: e, contract: c, request: r, needsIDs: needsIDs}
+	overridden := c.overrides.any.Load()
+	who := identity{engine: e, contract: c, request: r, needsIDs: overridden || !c.byHint || r.Reserves || r.Costs != nil}
 	if r.KeyID != (caller.ID{}) {
 		who.key, who.hasKey = name{r.KeyID, caller.Hint{A: r.KeyID.Hi, B: r.KeyID.Lo}}, true
 	}
@@ -85,15 +80,6 @@ func (e *Engine) admit(ctx context.Context, r *Request, x *Exchange) {
 	if c.records {
 		x.startRecord(ctx, r, &who)
 	}
-}
-
-// mayBeOverridden is false where a request has only a name, and no override can be for that name.
-func (e *Engine) mayBeOverridden(c *contract, r *Request) bool {
-	if !r.Named || !c.byNameAlone || r.Account != nil || r.KeyID != (caller.ID{}) {
-		return true
-	}
-	alias := e.aliasOf(r.Key)
-	return c.overrides.mayHave(caller.Hash(r.Key), false) || c.overrides.mayHave(alias.Key, alias.Network.IsValid())
 }
 
 // route returns the limits that an HTTP request meets.
@@ -160,10 +146,10 @@ func (x *Exchange) giveUp(err error) {
 		slices.ContainsFunc(x.passages, func(p passage) bool { return !p.gate.limit.Shadow }) {
 		x.fail(&unavailableReply, err)
 	}
-	x.charges, x.listed, x.err = x.charges[:0], listing{}, err
+	x.charges, x.err = x.charges[:0], err
 }
 
 func (x *Exchange) fail(reply *Reply, err error) {
 	x.refused, x.failure, x.err = true, reply, err
-	x.charges, x.listed = x.charges[:0], listing{}
+	x.charges = x.charges[:0]
 }

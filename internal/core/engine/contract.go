@@ -12,6 +12,7 @@ import (
 	"github.com/cupo/cupo/internal/core/meter"
 	"github.com/cupo/cupo/internal/core/metering"
 	"github.com/cupo/cupo/internal/core/rules"
+	"github.com/cupo/cupo/internal/inmem"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
 )
@@ -23,7 +24,7 @@ type contract struct {
 	overrides *overrides
 	counters  store.Counters
 	// local is those counters if they are in this process's memory, and else nil.
-	local localCounters
+	local *inmem.Counters
 	// source is nil unless keys lead to accounts and the traffic is live.
 	source account.Source
 	// limits is indexed by store.Charge.Limit: the policy's limits, and then each
@@ -33,6 +34,8 @@ type contract struct {
 	// withoutHTTP is what a request meets that has only a name: the limits that no
 	// route names, except those that count only some answers.
 	withoutHTTP rules.Selection
+	// usual is from [Engine.listUsual].
+	usual       []store.Charge
 	begunAfresh []string
 	// usageCounter is the index of the counter of questions at usage_path.
 	usageCounter int
@@ -54,11 +57,6 @@ type contract struct {
 	byHint bool
 	// byNameAlone says that every limit counts a Named request under the hash of its name.
 	byNameAlone bool
-}
-
-// localCounters find the caller who has a key by its hint, and fill in the ID that its charges lack.
-type localCounters interface {
-	DecideForKey(key string, charges []store.Charge) (now int64)
 }
 
 func newContract(r *rules.Rules, source account.Source, config *Config) *contract {
@@ -92,7 +90,7 @@ func newContract(r *rules.Rules, source account.Source, config *Config) *contrac
 	c.marks = sync.OnceValue(func() store.Counters { return marks(p.Name, config.Store) })
 	c.watched = config.Hook != nil || c.alerts
 	c.counters = config.Store.Bind(stored)
-	c.local, _ = c.counters.(localCounters)
+	c.local, _ = c.counters.(*inmem.Counters)
 	c.byHint = c.local != nil && !needsID
 	c.byNameAlone = !c.KeyLeadsToAccount && !slices.ContainsFunc(c.withoutHTTP.Limits, func(l *rules.Limit) bool { return l.Global || l.OnlyAddress })
 	return c

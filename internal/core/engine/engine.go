@@ -145,6 +145,7 @@ func (e *Engine) load(p *policy.Policy) error {
 		}
 	}
 	c := newContract(r, source, &e.config)
+	c.usual = e.listUsual(c)
 	if old != nil {
 		c.overrides, c.begunAfresh = old.overrides, c.afresh(old)
 	} else {

@@ -16,16 +16,12 @@ import (
 // An Exchange is one request on its way through the engine. The zero value is
 // ready, and reusing one after Finish saves allocations. It is for one goroutine at a time.
 type Exchange struct {
-	engine   *Engine
-	contract *contract
-	// charges are in the order of their limits. The Delta of each is what settling has added to its Cost.
-	charges []store.Charge
-	listed  listing // zero unless the charges can serve the next request
+	engine *Engine
+	decision
 	// brakes are charges that wait for the API's answer: those of "blocks: counted".
 	brakes   []store.Charge
 	passages []passage
 	reported []reportedCost
-	now      int64
 	progress
 
 	uses    uint
@@ -45,8 +41,7 @@ type Exchange struct {
 
 // progress is what has been found out about a request. It starts as zero.
 type progress struct {
-	// failure is a refusal that is not the policy's, and err its cause if the fault is not the caller's.
-	failure *Reply
+	// err is the cause of a failure, if the fault is not the caller's.
 	err     error
 	origin  string   // the request's, if it may read a refusal
 	status  int      // the API's, once it has answered
@@ -56,7 +51,7 @@ type progress struct {
 	// disowned says that the request has a key, and the source no account for it.
 	disowned bool
 
-	refused, peek, preflight bool
+	peek, preflight bool
 	// recording says that the request has yet to go to history or to the decision log.
 	recording bool
 	// granted says that the API answered a preflight as one.
@@ -64,12 +59,12 @@ type progress struct {
 	// tentative says that a framework may still answer with another status.
 	tentative bool
 	// keyless says that a limit looked for a key and found none, and keyed that the request has one.
-	keyless, keyed, badKey bool
+	keyless, keyed bool
 }
 
 func (x *Exchange) start(e *Engine, c *contract) {
 	x.engine, x.contract = e, c
-	x.progress = progress{}
+	x.failure, x.refused, x.badKey, x.progress = nil, false, false, progress{}
 	x.brakes, x.passages, x.reported = x.brakes[:0], x.passages[:0], x.reported[:0]
 }
 
@@ -118,8 +113,6 @@ func (x *Exchange) Outcomes() iter.Seq[Outcome] {
 		}
 	}
 }
-
-func (x *Exchange) limitOf(c *store.Charge) *rules.Limit { return x.contract.limits[c.Limit] }
 
 // placeOf returns where a limit's charge is, or belongs, among the charges.
 func (x *Exchange) placeOf(limit int) int {

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/internal/core/rules"
 	"github.com/cupo/cupo/store"
 )
@@ -49,34 +48,8 @@ func (x *Exchange) list(r *Request, who *identity, selected *rules.Selection) {
 			charge.Mode = store.Adjust
 		}
 	}
-	x.listed = listing{}
-	if r.Named && c.byNameAlone && r.Plan == "" && r.Account == nil && !who.needsIDs {
-		x.listed = listing{c, r.Cost, r.Peek, r.Patient}
-	}
 	if !r.Named {
 		x.keyless = who.hasKey && who.key == name{} || who.stranger && !c.KeyLeadsToAccount
 		x.keyed = len(c.Policy.Key.InvalidStatus) > 0 && who.valueOf(&c.Key, true, false) != name{}
 	}
-}
-
-// A listing is all that a list of charges depends on, where that is not who calls.
-type listing struct {
-	contract      *contract
-	cost          int64
-	peek, patient bool
-}
-
-// relist makes the exchange's last charges those of r, if they differ only in the
-// caller. That saves a sixth of the time of a decision in memory.
-func (x *Exchange) relist(r *Request) bool {
-	if x.listed != (listing{x.contract, r.Cost, r.Peek, r.Patient}) || !r.Named || r.Plan != "" || r.Account != nil {
-		return false
-	}
-	hint := caller.HintOf(r.Key)
-	for i := range x.charges {
-		c := &x.charges[i]
-		c.Caller, c.Hint, c.Delta = caller.ID{}, hint, 0
-	}
-	x.peek = r.Peek
-	return true
 }

@@ -93,7 +93,7 @@ func (x *Exchange) record() {
 	t, config := &x.trail, x.contract.config
 	x.recording, t.Uses, t.Outcome = false, t.Uses[:0], x.outcome()
 	if config.Log != nil && (config.Log.All || t.Outcome != history.Admitted) {
-		config.Log.Add(x.decision())
+		config.Log.Add(x.logLine())
 	}
 	if book := x.engine.history; book != nil {
 		if t.Outcome == history.WasBlocked {
@@ -222,8 +222,8 @@ func (x *Exchange) windowOf(c *store.Charge, end int64) history.Window {
 	return history.Window{End: end, Rule: rule, Offset: c.Start}
 }
 
-// decision describes the request for the decision log.
-func (x *Exchange) decision() *history.Decision {
+// logLine describes the request for the decision log.
+func (x *Exchange) logLine() *history.Decision {
 	t := &x.trail
 	clip := func(text string) string { return text[:min(len(text), maxLogged)] }
 	d := &history.Decision{

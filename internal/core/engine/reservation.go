@@ -145,7 +145,7 @@ func (e *Engine) SettleReserved(ctx context.Context, text string, s *Settlement,
 // resume makes x the exchange of a reservation, less the limits that the policy
 // has lost since. It reports whether the reservation is sound.
 func (x *Exchange) resume(r *reservation) bool {
-	x.charges, x.listed, x.keyed = x.charges[:0], listing{}, r.Keyed
+	x.charges, x.keyed = x.charges[:0], r.Keyed
 	x.meter = &metered{readsAnswer: true, prompt: metering.Prompt{Tokens: metering.Tokens{Model: r.Model}}}
 	for _, held := range r.Charges {
 		l := x.contract.Limit(held.Limit)

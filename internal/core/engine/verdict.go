@@ -11,61 +11,94 @@ import (
 // blockedWait is what a blocked caller is told to wait, since a block has no reopening.
 const blockedWait = time.Minute
 
+// A decision is what the limits have made of a request.
+type decision struct {
+	contract *contract
+	// charges are in the order of their limits. The Delta of each is what settling has added to its Cost.
+	charges []store.Charge
+	now     int64
+	// failure is a refusal that is not the policy's.
+	failure *Reply
+	// badKey says that the API has rejected the request's key.
+	refused, badKey bool
+}
+
+func (d *decision) limitOf(c *store.Charge) *rules.Limit { return d.contract.limits[c.Limit] }
+
+// A Verdict is a decision as one limit tells it.
+type Verdict struct {
+	// Limit is the binding one. It is nil, and the numbers zero, if no limit shows.
+	Limit                   *rules.Limit
+	Quota, Remaining, Reset int64
+	Refused                 bool
+	RetryAfter              time.Duration
+}
+
+// Describe fills in a zero Verdict.
+func (d *decision) Describe(v *Verdict) {
+	if v.Refused = d.refused; d.refused {
+		v.RetryAfter = d.RetryAfter()
+	}
+	if l, c := d.Binding(); l != nil {
+		v.Limit, v.Quota, v.Remaining, v.Reset = l, c.Quota, c.Remaining(), c.Reset
+	}
+}
+
 // Binding returns the limit that matters most to the caller, and its charge: on a
 // refusal the one that would refuse longest, else the one with least remaining.
 // They are nil if no limit shows.
-func (x *Exchange) Binding() (*rules.Limit, *store.Charge) {
+func (d *decision) Binding() (*rules.Limit, *store.Charge) {
 	var binding *store.Charge
-	for i := range x.charges {
-		if c := &x.charges[i]; x.shows(c) && (binding == nil || x.bindsMore(c, binding)) {
+	for i := range d.charges {
+		if c := &d.charges[i]; d.shows(c) && (binding == nil || d.bindsMore(c, binding)) {
 			binding = c
 		}
 	}
 	if binding == nil {
 		return nil, nil
 	}
-	return x.limitOf(binding), binding
+	return d.limitOf(binding), binding
 }
 
-func (x *Exchange) bindsMore(c, other *store.Charge) bool {
-	if x.refused && c.RetryAt != other.RetryAt {
+func (d *decision) bindsMore(c, other *store.Charge) bool {
+	if d.refused && c.RetryAt != other.RetryAt {
 		return c.RetryAt > other.RetryAt
 	}
 	return c.Remaining() < other.Remaining() || c.Remaining() == other.Remaining() && c.Reset > other.Reset
 }
 
 // shows reports whether the caller may see a charge's limit.
-func (x *Exchange) shows(c *store.Charge) bool {
-	switch l := x.limitOf(c); {
+func (d *decision) shows(c *store.Charge) bool {
+	switch l := d.limitOf(c); {
 	case l.Shadow, c.Quota == policy.Unlimited:
 		return false
 	case l.Selective():
-		return x.refused && c.RetryAt != 0
+		return d.refused && c.RetryAt != 0
 	default:
-		return !x.badKey || !l.OfAccount()
+		return !d.badKey || !l.OfAccount()
 	}
 }
 
 // RetryAfter returns how long a refused request must wait, and zero for any other.
-func (x *Exchange) RetryAfter() time.Duration {
-	if !x.refused {
+func (d *decision) RetryAfter() time.Duration {
+	if !d.refused {
 		return 0
 	}
-	if _, c := x.Binding(); c != nil {
-		return time.Duration(max(c.RetryAt-x.now, 1)) * time.Microsecond
+	if _, c := d.Binding(); c != nil {
+		return time.Duration(max(c.RetryAt-d.now, 1)) * time.Microsecond
 	}
-	if x.failure == &blockedReply {
+	if d.failure == &blockedReply {
 		return blockedWait
 	}
 	return time.Second
 }
 
 // Never reports whether no wait will help: the cost is above a quota, or the caller is blocked.
-func (x *Exchange) Never() bool {
-	for i := range x.charges {
-		if c := &x.charges[i]; x.shows(c) && c.Cost > c.Size {
+func (d *decision) Never() bool {
+	for i := range d.charges {
+		if c := &d.charges[i]; d.shows(c) && c.Cost > c.Size {
 			return true
 		}
 	}
-	return x.failure == &blockedReply
+	return d.failure == &blockedReply
 }

@@ -132,13 +132,13 @@ func TestNoCountIsLostWhileRowsAreMadeAndMoved(t *testing.T) {
 func TestASearchThatFoundNothingIsRepeatedIfTheKeyCameMeanwhile(t *testing.T) {
 	_, c := open(t, WithClock(new(storetest.Clock).Now))
 	ask(c, 1, byBoth, store.Enforce)
-	d := decision{counters: c, charges: keyed(2, byID, store.Enforce)}
-	if _, done := d.try(); done {
+	d := decision{charges: keyed(2, byID, store.Enforce)}
+	if _, done := d.try(c); done {
 		t.Fatal("it did not search")
 	}
 	ask(c, 2, byBoth, store.Enforce)
 	for done := false; !done; {
-		_, done = d.try()
+		_, done = d.try(c)
 	}
 	if used := d.charges[1].Used; used != 2 {
 		t.Errorf("used %d, want 2", used)

@@ -37,12 +37,12 @@ func (c *Counters) DecideForKey(key string, charges []store.Charge) int64 {
 			return now
 		}
 	}
-	d := decision{counters: c, key: key, charges: charges}
+	d := decision{key: key, charges: charges}
 	if inOneRow {
 		d.identify() // most likely, the row is missing
 	}
 	for {
-		if now, done := d.try(); done {
+		if now, done := d.try(c); done {
 			return now
 		}
 	}
@@ -133,9 +133,8 @@ func (b *binding) save(at place, charges []store.Charge, states []store.State) {
 
 // A decision is any other: it may span shards, and make or move rows.
 type decision struct {
-	counters *Counters
-	key      string
-	charges  []store.Charge
+	key     string
+	charges []store.Charge
 	// identified says that all the charges have IDs, as they must before a row is made.
 	identified bool
 	// searched says that the callers without a hint have been looked for, when
@@ -171,8 +170,8 @@ func (d *decision) identify() {
 }
 
 // try decides, unless it first has something to put right.
-func (d *decision) try() (now int64, done bool) {
-	b, charges := d.counters.binding(), d.charges
+func (d *decision) try(counters *Counters) (now int64, done bool) {
+	b, charges := counters.binding(), d.charges
 	s := b.store
 	visits, shards := b.visits(make([]visit, 0, 4), charges), make([]uint16, 0, 8)
 	for _, v := range visits {
@@ -197,7 +196,7 @@ func (d *decision) try() (now int64, done bool) {
 		d.identify()
 	}
 	for _, v := range lost {
-		hint := d.counters.search(charges[v.start].Limit, charges[v.start].Caller)
+		hint := counters.search(charges[v.start].Limit, charges[v.start].Caller)
 		for i := v.start; i < v.end; i++ {
 			charges[i].Hint = hint
 		}
