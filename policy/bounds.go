@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -75,6 +76,11 @@ func estimateNodes(data []byte) int {
 			if beforeSpace {
 				nodes++
 			}
+		case '*':
+			// What an alias repeats is built while the tree is still held.
+			if !beforeSpace && i > 0 && (data[i-1] <= ' ' || data[i-1] == ',') {
+				nodes++
+			}
 		case '?':
 			nodes += 2
 		case '#':
@@ -133,20 +139,23 @@ func (e *extent) admits(n *yaml.Node, depth int, r *report) bool {
 }
 
 // largeFile is the size from which a file's garbage is worth collecting early.
-const largeFile = 512 << 10
+const largeFile = 64 << 10
 
 var collector sync.Mutex // guards the setting that collectOften restores
 
 // collectOften keeps garbage to a small part of the heap until restore is
 // called. Left alone, Go lets it grow as large as the parser's whole tree.
 func collectOften() (restore func()) {
-	const percent = 15
+	const percent = 10
 	collector.Lock()
 	usual := debug.SetGCPercent(percent)
 	if usual < percent { // the program collects more often still, or has turned collection off
 		debug.SetGCPercent(usual)
 	}
 	return func() {
+		if usual >= 0 {
+			runtime.GC() // or the heap could next grow to twice what the reading held
+		}
 		debug.SetGCPercent(usual)
 		collector.Unlock()
 	}

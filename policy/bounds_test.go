@@ -36,6 +36,7 @@ func TestCrowdedFilesAreRefusedUnparsed(t *testing.T) {
 		clean + "cors_origins:\n" + strings.Repeat("#\n- a\n", 600_000),
 		clean + "plans: {" + strings.Repeat("abcd,", 500_000) + "}",
 		clean + "cors_origins: [" + strings.Repeat("abc: d,", 500_000) + "]",
+		clean + "plans:\n a: &a {a: 1}\n" + strings.Repeat(" abcd: *a\n", 300_000),
 		clean + "  - [" + strings.Repeat("abcdefgh,", 400_000) + "]",
 	} {
 		var faults Errors
@@ -87,6 +88,20 @@ func TestLargePoliciesFitTheBounds(t *testing.T) {
 			t.Errorf("%s: %.200v", name, err)
 		}
 	}
+}
+
+func TestALargeFileLeavesTheHeapRoomOnlyForItsPolicy(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	text := []byte(clean + "callers:\n  192.0.2.1: &gold {quotas: {a: 5}}\n" + repeated("  %s: *gold\n", 20_000))
+	var read, collected runtime.MemStats
+	p, err := Parse("p.yaml", text)
+	runtime.ReadMemStats(&read)
+	runtime.GC()
+	runtime.ReadMemStats(&collected)
+	if err != nil || read.NextGC > collected.NextGC*11/10 {
+		t.Errorf("the heap may grow to %d bytes where %d would do: %v", read.NextGC, collected.NextGC, err)
+	}
+	runtime.KeepAlive(p)
 }
 
 func TestJSONIsNotHeldBackByTheParser(t *testing.T) {

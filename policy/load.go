@@ -31,11 +31,16 @@ func Load(path string, options ...Option) (*Policy, error) {
 
 // Parse is [Load] for a file's contents. The filename appears in errors and,
 // without its folder and extension, is the policy's default name.
-func Parse(filename string, data []byte, options ...Option) (_ *Policy, err error) {
+func Parse(filename string, data []byte, options ...Option) (*Policy, error) {
 	if len(data) >= largeFile {
 		defer collectOften()()
 	}
-	r := &report{file: filename, places: map[field]place{}, unread: map[field]bool{}, damaged: map[field]bool{}}
+	return parse(filename, data, options)
+}
+
+// parse is apart so that its tree and its report are garbage by the last collection.
+func parse(filename string, data []byte, options []Option) (_ *Policy, err error) {
+	r := &report{file: filename, places: map[fieldHash]place{}, unread: map[field]bool{}, damaged: map[field]bool{}}
 	defer r.catchOverflow(&err)
 	node := r.document(data)
 	if node == nil {

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"iter"
 	"slices"
 	"strconv"
@@ -46,6 +47,14 @@ func (f field) upward(yield func(field) bool) {
 	}
 }
 
+// A fieldHash stands for a field in a fraction of the memory. Two fields of the
+// largest file share one once in ten million readings, which misplaces a fault.
+type fieldHash uint64
+
+var fieldSeed = maphash.MakeSeed()
+
+func (f field) hash() fieldHash { return fieldHash(maphash.Comparable(fieldSeed, f)) }
+
 func isRef(id string) bool {
 	_, err := caller.ParseRef(id)
 	return err == nil
@@ -64,7 +73,7 @@ type place struct{ name, value position }
 type report struct {
 	file   string
 	faults Errors
-	places map[field]place
+	places map[fieldHash]place
 	// markedLine is the line that was given a startMark, or 0.
 	markedLine int32
 	// The reader gave up on the unread fields, and on something in or at the
@@ -93,7 +102,7 @@ func (r *report) locate(at field) (place, bool) {
 		if r.unread[f] {
 			return place{}, false
 		}
-		if p, ok := r.places[f]; ok {
+		if p, ok := r.places[f.hash()]; ok {
 			if f != at {
 				p.value = p.name
 			}
@@ -148,7 +157,7 @@ func shorten(message string) string {
 // written reports whether a file gives the field, which tells a zero that
 // someone wrote from one that stands for the default.
 func (r *report) written(at field) bool {
-	_, ok := r.places[at]
+	_, ok := r.places[at.hash()]
 	return ok
 }
 

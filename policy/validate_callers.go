@@ -18,16 +18,20 @@ func (c *checker) checkPlans(list field) {
 }
 
 func (c *checker) checkCallers(list field) {
-	seen := make(map[caller.Ref]field, len(c.policy.Callers))
+	respelled := map[string]string{} // the ids that are not in their usual spelling, by that spelling
 	for _, id := range slices.Sorted(maps.Keys(c.policy.Callers)) {
 		at := list.child(id)
 		ref, err := caller.ParseRef(id)
 		if err != nil {
 			c.failName(at, "%v", err)
-		} else if other, ok := seen[ref]; ok {
-			c.failRepeat(other, at)
-		} else {
-			seen[ref] = at
+		} else if usual := ref.String(); usual != id {
+			if _, ok := c.policy.Callers[usual]; ok {
+				c.failRepeat(list.child(usual), at)
+			} else if other, ok := respelled[usual]; ok {
+				c.failRepeat(list.child(other), at)
+			} else {
+				respelled[usual] = id
+			}
 		}
 		c.checkCaller(at, c.policy.Callers[id], err == nil && !ref.Network.IsValid())
 	}
@@ -35,7 +39,7 @@ func (c *checker) checkCallers(list field) {
 
 // failRepeat blames the later of two spellings of one caller.
 func (c *checker) failRepeat(first, second field) {
-	if a, b := c.places[first].name, c.places[second].name; cmp.Or(a.line-b.line, a.column-b.column) > 0 {
+	if a, b := c.places[first.hash()].name, c.places[second.hash()].name; cmp.Or(a.line-b.line, a.column-b.column) > 0 {
 		first, second = second, first
 	}
 	c.failName(second, "is the same caller as %s", first.path)

@@ -46,7 +46,7 @@ func (v value) part(at field, name, node *yaml.Node) value {
 	if node.Kind != yaml.ScalarNode || isNull(node) {
 		where.value = where.name
 	}
-	v.report.places[at] = where
+	v.report.places[at.hash()] = where
 	if node.Style&yaml.TaggedStyle != 0 && !slices.Contains(coreTags, node.Tag) {
 		p.fail("the tag %s has no meaning here; write the value itself", node.Tag)
 	}
@@ -135,7 +135,7 @@ func mapOf[T any](v value, read func(value) T) map[string]T {
 // short file can repeat very many. Its faults are then shown at the collection.
 func (v value) forget(part value) {
 	if v.reuse == aliased && part.node.Kind == yaml.ScalarNode {
-		delete(v.report.places, part.at)
+		delete(v.report.places, part.at.hash())
 	}
 }
 

@@ -41,12 +41,15 @@ func (p *Policy) warnOfLikeNames(warn warner) {
 func (p *Policy) warnOfCosts(warn warner) {
 	dearest := p.dearestRoutes()
 	limits := map[string]*Limit{}
+	holds := func(limit string, size int64) bool {
+		i, ok := dearest[limit]
+		return !ok || size == 0 || size >= p.Routes[i].costUnder(limit)
+	}
 	tooSmall := func(at field, l *Limit, size int64) {
-		i, ok := dearest[l.Name]
-		if !ok || size == 0 || size >= p.Routes[i].costUnder(l.Name) {
+		if holds(l.Name, size) {
 			return
 		}
-		outcome := "are always refused"
+		i, outcome := dearest[l.Name], "are always refused"
 		if l.Shadow {
 			outcome = "would always be refused"
 		}
@@ -73,7 +76,17 @@ func (p *Policy) warnOfCosts(warn warner) {
 	for _, name := range slices.Sorted(maps.Keys(p.Plans)) {
 		replaced(root.child("plans").child(name), p.Plans[name])
 	}
-	for _, id := range slices.Sorted(maps.Keys(p.Callers)) {
+	var short []string // naming each of very many callers would take as much memory as the policy
+	for id, terms := range p.Callers {
+		for limit, quota := range terms.Quotas {
+			if !holds(limit, quota) {
+				short = append(short, id)
+				break
+			}
+		}
+	}
+	slices.Sort(short)
+	for _, id := range short {
 		replaced(root.child("callers").child(id).child("quotas"), p.Callers[id].Quotas)
 	}
 }

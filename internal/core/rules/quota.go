@@ -40,7 +40,8 @@ type Entry struct {
 	Blocked bool
 }
 
-func newDirectory(callers map[string]policy.Caller) (d Directory) {
+func newDirectory(callers map[string]policy.Caller) Directory {
+	d := Directory{entries: make(map[caller.Ref]*Entry, len(callers))}
 	for name, c := range callers {
 		ref, _ := caller.ParseRef(name) // the policy is valid
 		d.Set(ref, &Entry{Caller: c})
