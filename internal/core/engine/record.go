@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cupo/cupo/internal/core/caller"
@@ -225,9 +226,10 @@ func (x *Exchange) windowOf(c *store.Charge, end int64) history.Window {
 // logLine describes the request for the decision log.
 func (x *Exchange) logLine() *history.Decision {
 	t := &x.trail
-	clip := func(text string) string { return text[:min(len(text), maxLogged)] }
+	// A part of a string would keep the request's whole head in memory while the line waits.
+	clip := func(text string) string { return strings.Clone(text[:min(len(text), maxLogged)]) }
 	d := &history.Decision{
-		Time: time.UnixMicro(t.At).UTC(), Caller: x.NameOf(t.Sender.ID), Account: t.Account.ID, Plan: t.plan,
+		Time: time.UnixMicro(t.At).UTC(), Caller: x.NameOf(t.Sender.ID), Account: t.Account.ID, Plan: clip(t.plan),
 		Address: cmp.Or(t.address, netip.IPv6Unspecified()).String(), Method: clip(t.method), Host: clip(t.host), Route: t.Route,
 		RequestID: clip(t.requestID), Outcome: t.Outcome.String(), Status: x.status,
 	}
