@@ -152,7 +152,7 @@ func (l *lookup) findNew(ctx context.Context, key Key, place hash, now time.Dura
 	if _, stranger := l.strangers.get(place, now); stranger || len(key.Text) > maxKey || strings.ContainsFunc(key.Text, unicode.IsControl) {
 		return Finding{}
 	}
-	if misses, ok := l.misses.get(hashOfID(key.From), now); ok && misses.Load() >= maxMisses {
+	if l.missedTooOften(key.From, now) {
 		return Finding{}
 	}
 	down := l.Failure() != nil
@@ -194,8 +194,10 @@ func (l *lookup) run(f *flight) {
 	defer cancel()
 	select {
 	case f.lane.slots <- struct{}{}:
-		f.asked.Store(true)
-		f.found = l.ask(f)
+		if f.old != nil || !l.missedTooOften(f.key.From, l.now()) { // its address may have run out while it waited
+			f.asked.Store(true)
+			f.found = l.ask(f)
+		}
 		<-f.lane.slots
 	case <-turn.Done():
 		f.found.Unverified = l.Failure() != nil
@@ -280,6 +282,11 @@ func (l *lookup) deny(f *flight, ttl time.Duration) Finding {
 		l.miss(f)
 	}
 	return Finding{}
+}
+
+func (l *lookup) missedTooOften(from caller.ID, now time.Duration) bool {
+	misses, ok := l.misses.get(hashOfID(from), now)
+	return ok && misses.Load() >= maxMisses
 }
 
 // miss counts a lookup that found nothing against an address, for a minute from its first.

@@ -244,6 +244,23 @@ func TestAnAddressThatFindsNothingIsNotAskedAbout(t *testing.T) {
 	})
 }
 
+func TestAnAddressGainsNoLookupsBySendingItsKeysAtOnce(t *testing.T) {
+	with(t, byLookup, func(r *rig) {
+		r.answer(func(w http.ResponseWriter, req *http.Request) {
+			time.Sleep(time.Millisecond)
+			application(w, req)
+		})
+		var all sync.WaitGroup
+		for i := range 3 * maxMisses {
+			all.Go(func() { r.find(fmt.Sprint("made up ", i), 1) })
+		}
+		all.Wait()
+		if calls := r.calls.Load(); calls < maxMisses || calls >= maxMisses+newCalls {
+			r.Errorf("the source was called %d times", calls)
+		}
+	})
+}
+
 func TestAFloodFromManyAddressesNeitherFailsTheLookupNorHoldsUpARefresh(t *testing.T) {
 	with(t, byLookup, func(r *rig) {
 		r.want("key-a", "a")
