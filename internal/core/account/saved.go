@@ -198,7 +198,8 @@ func (s *saver) sweep(ctx context.Context) error {
 // apply makes some changes, and drops the records from before oldest.
 func (p page) apply(changes map[spelling]change, oldest time.Time) {
 	for who, c := range changes {
-		if name := who.String(); !c.at.Before(p[name].At) {
+		// A record from a node whose clock is ahead must not hold out against all that is learned later.
+		if name := who.String(); !c.at.Before(p[name].At) || p[name].At.After(time.Now()) {
 			p[name] = c.record()
 		}
 	}
