@@ -99,8 +99,13 @@ func (l *limit) DividesDay() bool { return day%l.Length == 0 }
 // limits is a list whose methods answer the templates' questions.
 type limits []*limit
 
-func (ls limits) where(keep func(*limit) bool) limits {
-	return slices.DeleteFunc(slices.Clone(ls), func(l *limit) bool { return !keep(l) })
+func (ls limits) where(keep func(*limit) bool) (kept limits) {
+	for _, l := range ls {
+		if keep(l) {
+			kept = append(kept, l)
+		}
+	}
+	return kept
 }
 
 // among returns the limits that a selection has.
