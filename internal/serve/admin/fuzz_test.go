@@ -62,7 +62,7 @@ func FuzzHistoryQueries(f *testing.F) {
 				r.Fatal(err)
 			}
 			defer e.Close()
-			r.engine, r.admin = e, Handler(Config{Engine: e, Monitor: NewMonitor(r.Context()), Token: token})
+			r.engine, r.admin = e, Handler(Config{Engine: e, Monitor: NewMonitor(r.Context()), Store: func() StoreStats { return r.stats }, Token: token})
 			r.spend("k", 5)
 			pass(5 * time.Second)
 
