@@ -28,6 +28,8 @@ type item struct {
 	start, end uint32 // in Sorter.data
 }
 
+const itemSize = int(unsafe.Sizeof(item{}))
+
 // A Sorter takes records and then gives them back in order, once.
 type Sorter struct {
 	memory int
@@ -42,20 +44,20 @@ func New(memory int) *Sorter { return &Sorter{memory: memory} }
 // Add copies a record.
 func (s *Sorter) Add(key Key, record []byte) error {
 	start := len(s.data)
-	s.data = append(doubled(s.data, len(record)), record...)
-	s.items = append(doubled(s.items, 1), item{key, uint32(start), uint32(len(s.data))})
-	if len(s.data)+len(s.items)*int(unsafe.Sizeof(item{})) < s.memory {
+	s.data = append(grown(s.data, len(record), s.memory), record...)
+	s.items = append(grown(s.items, 1, s.memory/itemSize), item{key, uint32(start), uint32(len(s.data))})
+	if len(s.data)+len(s.items)*itemSize < s.memory {
 		return nil
 	}
 	return s.flush()
 }
 
-// doubled makes room for n more. Left to append, a large slice grows by quarters, and is copied five times over.
-func doubled[T any](s []T, n int) []T {
+// grown makes room for n more, and up to most. Left to append, a large slice grows by quarters, and is copied five times over.
+func grown[T any](s []T, n, most int) []T {
 	if len(s)+n <= cap(s) {
 		return s
 	}
-	return slices.Grow(s, len(s)+n)
+	return append(make([]T, 0, max(min(16*len(s), most), len(s))+n), s...)
 }
 
 func (s *Sorter) sort() {
