@@ -20,17 +20,23 @@ import (
 // rejoinAfter is how long callers keep to calls of their own after that.
 const rejoinAfter = 2 * time.Second
 
-// canJoinSlots reports whether Redis runs a script that declares no keys, and checks the
-// slots of those that it uses. Behind a proxy that did not, counts would go to the wrong shard.
-// It asks a caller's primary, which is known to be up.
+// canJoinSlots reports whether a caller's primary runs a script that declares no keys, and
+// refuses it another primary's. Behind a proxy that did not, counts would go to the wrong shard.
+//
+// No command of a script may span slots, even as a test: Valkey 9.1.0 then fails every later script.
 func (l *link) canJoinSlots(who store.Caller) bool {
 	if l.primaries == nil || !l.hasTime { // the key that tells the time may be in a slot that is leaving
 		return false
 	}
-	const script = `return redis.pcall('MGET', ARGV[1], ARGV[2]).err or ''`
-	command := l.B().Eval().Script(script).Numkeys(0).Arg(keyPrefix+"{a}", keyPrefix+"{b}").Build()
-	refusal, _ := l.Do(context.Background(), command.SetSlot(scratchKey(who))).ToString() // a failure is a no
-	return refusal != ""
+	const script, tries = `return redis.pcall('MGET', ARGV[1]).err or ''`, 64
+	for i := range uint64(tries) {
+		if other := (store.Caller{Lo: i}); l.primaries[slotOf(other)] != l.primaries[slotOf(who)] {
+			command := l.B().Eval().Script(script).Numkeys(0).Arg(scratchKey(other)).Build().SetSlot(scratchKey(who))
+			refusal, _ := l.Do(context.Background(), command).ToString() // a failure is a no
+			return refusal != ""
+		}
+	}
+	return false
 }
 
 // separate stops joining calls until it has read again where the slots are.

@@ -16,7 +16,17 @@ import (
 
 func TestAPrimarysCallersShareACallWhileItsSlotsStay(t *testing.T) {
 	t.Parallel()
-	cluster := redistest.StartCluster(t)
+	for name, start := range map[string]func(redistest.T, ...string) *redistest.Cluster{
+		"Redis": redistest.StartCluster, "Valkey": redistest.StartValkeyCluster,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testJoinedCalls(t, start(t))
+		})
+	}
+}
+
+func testJoinedCalls(t *testing.T, cluster *redistest.Cluster) {
 	var clock storetest.Clock
 	s := openOn(t, cluster.URL, clock.Now)
 	c := s.Bind([]store.Limit{{Key: "hourly", Rule: store.Rule{Algorithm: meter.Anchored, Window: time.Hour.Microseconds()}}}).(*counters)

@@ -17,9 +17,20 @@ type Cluster struct {
 // StartCluster runs a cluster. args go to every node.
 func StartCluster(t T, args ...string) *Cluster {
 	t.Helper()
+	return startCluster(t, "redis-server", args)
+}
+
+// StartValkeyCluster is StartCluster for Valkey.
+func StartValkeyCluster(t T, args ...string) *Cluster {
+	t.Helper()
+	return startCluster(t, "valkey-server", args)
+}
+
+func startCluster(t T, program string, args []string) *Cluster {
+	t.Helper()
 	c := &Cluster{}
 	for i := range primaries {
-		node := newServer(t, "redis-server").start(noSaving+"cluster-enabled yes\n", args)
+		node := newServer(t, program).start(noSaving+"cluster-enabled yes\n", args)
 		node.claimShare(i)
 		node.Do("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
 		for _, other := range c.Nodes {
