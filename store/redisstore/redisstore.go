@@ -38,7 +38,7 @@ type Store struct {
 
 	target *target
 	link   atomic.Pointer[link] // nil until Redis has been reached
-	// sharded says that a call can carry only one caller's counters.
+	// sharded says that two callers' counters may be on different servers.
 	sharded atomic.Bool
 	outages atomic.Pointer[[]*outage] // nil when there is none
 	clock   clock

@@ -1,4 +1,4 @@
--- Most calls only add to plain windows that have room, which takes a third less time
+-- Most calls only add to plain windows that have room, which takes a quarter less time
 -- here than in decide.lua. If any charge proves to need more, nothing has been written,
 -- and decide.lua does the whole call.
 

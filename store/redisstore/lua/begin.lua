@@ -7,7 +7,7 @@
 -- package meter, which explains the arithmetic, and a differential test keeps
 -- the two equal.
 --
--- A call for several slots of a cluster may declare no keys, so it has them from ARGV[4] on.
+-- A call for several slots of a cluster declares no keys, and has them from ARGV[4] on: see cluster.go.
 --
 -- Numbers are doubles, exact below 2^53. They travel packed, never as text.
 
