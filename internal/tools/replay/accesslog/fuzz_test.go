@@ -62,19 +62,26 @@ func FuzzPrefixes(f *testing.F) {
 	for _, text := range []string{"a", `x: 192.0.2.9` + stamp + `"GET / HTTP/1.1" 200 5`, `| {"time":1803895200,"ip":"192.0.2.9"}`, "] #Fields: time c-ip", ": #"} {
 		f.Add(text, text)
 	}
+	readers := map[string]*Reader{} // which are slow to make
+	for _, prefix := range []string{
+		"", "2027-03-01T10:00:00.5Z stdout F ", "2027-03-01T10:00:00Z ", "[pod/web-1/nginx] ", "web-1  | ",
+		"<134>1 2027-03-01T10:00:00Z host nginx 7 - - ", "Mar  1 10:00:00 host nginx[7]: ",
+	} {
+		readers[prefix] = NewReader(wanted, Options{})
+	}
 	f.Fuzz(func(t *testing.T, path, agent string) {
-		line := `192.0.2.1` + stamp + `"GET /` + asNginxLogs(path) + ` HTTP/1.1" 200 5 "-" "` + asNginxLogs(agent) + `"` + "\n"
-		want := readSoundly(t, Options{}, line)
-		if len(want) != 1 || !strings.HasPrefix(want[0], "10:00:00 192.0.2.1 GET /") {
-			t.Fatalf("%s gives %q", line, want)
+		describeBehind := func(prefix string) string {
+			r, start := readers[prefix], prefix+`192.0.2.1`+stamp+`"GET /`
+			for _, line := range []string{start + `" 200 5`, start + asNginxLogs(path) + ` HTTP/1.1" 200 5 "-" "` + asNginxLogs(agent) + `"`} {
+				if err := r.parse([]byte(line)); err != nil {
+					t.Fatalf("%s: %v", line, err)
+				}
+			}
+			return describe(r.entry)
 		}
-		for _, prefix := range []string{
-			"2027-03-01T10:00:00.5Z stdout F ", "2027-03-01T10:00:00Z ", "[pod/web-1/nginx] ", "web-1  | ",
-			"<134>1 2027-03-01T10:00:00Z host nginx 7 - - ", "Mar  1 10:00:00 host nginx[7]: ",
-		} {
-			r := NewReader(wanted, Options{})
-			read(t, r, prefix+`192.0.2.1`+stamp+`"GET / HTTP/1.1" 200 5`)
-			if got := read(t, r, prefix+line); !slices.Equal(got, want) {
+		want := describeBehind("")
+		for prefix := range readers {
+			if got := describeBehind(prefix); got != want || !strings.HasPrefix(got, "10:00:00 192.0.2.1 GET /") {
 				t.Errorf("behind %q:\ngot  %q\nwant %q", prefix, got, want)
 			}
 		}
