@@ -28,7 +28,9 @@ func (d *Directory) Forget(ctx context.Context, source Source, who caller.ID) er
 		return place == spelling{who, false}.place() || place == spelling{who, true}.place() || isTheirs(c.account)
 	})
 	s.queue.Lock()
-	maps.DeleteFunc(s.changes, func(of spelling, c change) bool { return of.id == who || isTheirs(c.account) })
+	for _, queue := range []map[spelling]change{s.changes, s.renewals} {
+		maps.DeleteFunc(queue, func(of spelling, c change) bool { return of.id == who || isTheirs(c.account) })
+	}
 	s.queue.Unlock()
 	if d.archive == nil {
 		return nil

@@ -60,9 +60,7 @@ type entry struct {
 	account *Known
 	// confirmed is when it last gave the account, and denied, unless zero, since when it has given none.
 	confirmed, denied time.Duration
-	// saved is when the store was last given the account.
-	saved time.Duration
-	due   atomic.Int64 // when to ask again
+	due               atomic.Int64 // when to ask again
 }
 
 // A lane bounds the lookups of one kind.
@@ -138,7 +136,7 @@ func (l *lookup) restore(key Key, place hash, now time.Duration) (*entry, bool) 
 		return nil, false
 	}
 	at := l.clockOf(c.at)
-	e := &entry{key: who.id, account: c.account, confirmed: at, saved: at}
+	e := &entry{key: who.id, account: c.account, confirmed: at}
 	l.known.putIfLater(place, e, now, at+l.memory())
 	return e, true
 }
@@ -249,15 +247,15 @@ func (l *lookup) confirm(f *flight, a *Account, ttl time.Duration) Finding {
 	k, _ := l.Meet(a) // it has been checked
 	now := l.now()
 	key := f.key.spelling()
-	e := &entry{key: key.id, account: k, confirmed: now, saved: now}
+	e := &entry{key: key.id, account: k, confirmed: now}
 	e.due.Store(int64(now + ttl))
-	if old := f.old; old != nil && old.denied == 0 && old.account.is(a) && now < old.saved+renewEvery {
-		e.saved = old.saved
-	} else {
-		for _, who := range []spelling{key, {id: k.Caller}} {
-			l.own(who.id, k)
-			l.saved.note(who, k)
-		}
+	save := l.saved.note
+	if old := f.old; old != nil && old.denied == 0 && old.account.is(a) && now < old.confirmed+staleAfter {
+		save = l.saved.renew
+	}
+	for _, who := range []spelling{key, {id: k.Caller}} {
+		l.own(who.id, k)
+		save(who, k)
 	}
 	l.known.put(f.place, e, now, now+l.memory())
 	l.health.confirmed(k.Caller)

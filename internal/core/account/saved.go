@@ -25,8 +25,6 @@ const (
 	pagesAtOnce = 128
 
 	saveEvery = 3 * time.Second
-	// renewEvery is how often a record that has not changed is written again, and old ones are dropped.
-	renewEvery = time.Hour
 	// reloadEvery is how often a node whose lookup has failed reads what the others have saved.
 	reloadEvery = time.Minute
 	// storeWait is for how long a start or a stop waits for the store.
@@ -63,6 +61,8 @@ func (s spelling) place() hash { return hashOfID(s.id).spelled(s.bearer) }
 type change struct {
 	account *Known // nil to remove the record
 	at      time.Time
+	// renews says that it only makes a record younger, and adds none.
+	renews bool
 }
 
 func (c change) record() record {
@@ -91,13 +91,15 @@ type saver struct {
 	// seen has the indexes as they were when their pages were last loaded.
 	seen [groups][]byte
 
-	queue   sync.Mutex
-	changes map[spelling]change
+	queue             sync.Mutex
+	changes, renewals map[spelling]change
+	lost              map[spelling]bool
 }
 
 // start reads what is saved, and from then on saves changes until the directory closes.
 func (s *saver) start(l *lookup) {
 	s.lookup, s.loaded.most, s.changes = l, maxKnown, map[spelling]change{}
+	s.renewals, s.lost = map[spelling]change{}, map[spelling]bool{}
 	if s.archive == nil {
 		return
 	}
@@ -120,6 +122,8 @@ func (s *saver) run() {
 		s.report(s.save(s.ctx))
 		if s.now() >= nextSweep {
 			nextSweep = s.now() + renewEvery
+			s.releaseRenewals()
+			s.report(s.save(s.ctx))
 			s.report(s.sweep(s.ctx))
 		}
 		if s.Failure() != nil && s.now() >= nextLoad {
@@ -136,8 +140,17 @@ func (s *saver) run() {
 func (s *saver) note(who spelling, k *Known) {
 	s.queue.Lock()
 	defer s.queue.Unlock()
-	if _, replaces := s.changes[who]; s.archive != nil && (replaces || len(s.changes) < 2*maxKnown) {
-		s.changes[who] = change{k, time.Now()}
+	delete(s.renewals, who)
+	delete(s.lost, who)
+	if s.archive != nil {
+		hold(s.changes, who, change{account: k, at: time.Now()})
+	}
+}
+
+// hold puts c in a queue, if that has room.
+func hold(queue map[spelling]change, who spelling, c change) {
+	if _, replaces := queue[who]; replaces || len(queue) < 2*maxKnown {
+		queue[who] = c
 	}
 }
 
@@ -169,7 +182,7 @@ func (s *saver) save(ctx context.Context) error {
 		return nil
 	}
 	oldest := time.Now().Add(-s.memory())
-	err := s.rewrite(ctx, slices.Collect(maps.Keys(ready)), func(name string, p page) { p.apply(ready[name], oldest) })
+	err := s.rewrite(ctx, slices.Collect(maps.Keys(ready)), func(name string, p page) { s.noteLost(p.apply(ready[name], oldest)) })
 	if err != nil {
 		return err
 	}
@@ -195,11 +208,15 @@ func (s *saver) sweep(ctx context.Context) error {
 	return s.rewrite(ctx, names, func(_ string, p page) { p.apply(nil, oldest) })
 }
 
-// apply makes some changes, and drops the records from before oldest.
-func (p page) apply(changes map[spelling]change, oldest time.Time) {
+// apply makes some changes, and drops the records from before oldest. It returns the renewals that found no record.
+func (p page) apply(changes map[spelling]change, oldest time.Time) (lost []spelling) {
 	for who, c := range changes {
+		name := who.String()
+		switch old, exists := p[name]; {
+		case c.renews && !exists:
+			lost = append(lost, who)
 		// A record from a node whose clock is ahead must not hold out against all that is learned later.
-		if name := who.String(); !c.at.Before(p[name].At) || p[name].At.After(time.Now()) {
+		case !c.at.Before(old.At), old.At.After(time.Now()):
 			p[name] = c.record()
 		}
 	}
@@ -212,6 +229,7 @@ func (p page) apply(changes map[spelling]change, oldest time.Time) {
 			delete(p, name)
 		}
 	}
+	return lost
 }
 
 // load learns what any node has saved in some pages.
@@ -249,7 +267,7 @@ func (s *saver) learn(name string, r record) {
 	}
 	s.owners.putIfLater(hashOfID(ref.Key), k, now, at+ownerMemory)
 	if ref.Key != k.Caller {
-		s.loaded.put(spelling{ref.Key, bearer}.place(), change{k, r.At}, now, at+s.memory())
+		s.loaded.put(spelling{ref.Key, bearer}.place(), change{account: k, at: r.At}, now, at+s.memory())
 	}
 }
 

@@ -234,7 +234,7 @@ func TestAFullPageKeepsItsNewestRecords(t *testing.T) {
 	changes, k, start := map[spelling]change{}, newKnown(&Account{ID: "a"}), time.Now()
 	key := func(i int) spelling { return spelling{id: caller.Hash(fmt.Sprint(i))} }
 	for i := range pageRecords + 1 {
-		changes[key(i)] = change{k, start.Add(time.Duration(i))}
+		changes[key(i)] = change{account: k, at: start.Add(time.Duration(i))}
 	}
 	p := decode[page]([]byte("damaged"))
 	p.apply(changes, start)
