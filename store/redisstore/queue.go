@@ -34,18 +34,17 @@ type request struct {
 	copies      []store.Charge // room for charges that must outlive their caller
 }
 
-var requests = sync.Pool{New: func() any { return &request{done: make(chan struct{}, 1)} }}
-
 // newRequest returns a request to be freed.
 func (c *counters) newRequest(charges []store.Charge) *request {
-	r := requests.Get().(*request)
+	r := c.store.requests.Get().(*request)
 	r.counters, r.charges, r.audit, r.bare = c, charges, false, false
 	return r
 }
 
 func (r *request) free() {
+	pool := &r.counters.store.requests
 	r.counters, r.charges, r.err = nil, nil, nil
-	requests.Put(r)
+	pool.Put(r)
 }
 
 // A queue gathers the requests that arrive while others are on their way.

@@ -43,9 +43,11 @@ type Store struct {
 	outages atomic.Pointer[[]*outage] // nil when there is none
 	clock   clock
 
-	queue  queue
-	memory memory
-	leases leases
+	// requests are the store's own, since a channel that was made under testing/synctest is fatal outside it.
+	requests sync.Pool
+	queue    queue
+	memory   memory
+	leases   leases
 	// alarms counts the outages and losses that the audit has yet to follow up,
 	// and restored the counters put back that it has yet to log.
 	alarms, restored atomic.Int64
@@ -104,9 +106,10 @@ func Open(url string, options ...Option) (*Store, error) {
 			most:  memstore.DefaultMaxCallers,
 			debts: map[counterID][]debt{}, limits: map[limitID]boundLimit{},
 		},
-		wake:    make(chan struct{}, 1),
-		closed:  make(chan struct{}),
-		records: map[string]*records{},
+		requests: sync.Pool{New: func() any { return &request{done: make(chan struct{}, 1)} }},
+		wake:     make(chan struct{}, 1),
+		closed:   make(chan struct{}),
+		records:  map[string]*records{},
 	}
 	for _, option := range options {
 		option(s)
