@@ -245,3 +245,34 @@ func TestAPITable(t *testing.T) {
 		fmt.Println(" |")
 	}
 }
+
+// reserving admits a call only if all of its max_tokens fit, and has given back the most of them when it answers.
+func reserving() http.Handler {
+	const size, reserved, used = 20_000, 8000, 400
+	var mu sync.Mutex
+	left, at := float64(size), time.Now()
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		left, at = min(left+size*time.Since(at).Minutes(), size), time.Now()
+		fits := left >= reserved
+		if fits {
+			left -= used
+		}
+		w.Header().Set("X-RateLimit-Limit-Output-Tokens", fmt.Sprint(size))
+		w.Header().Set("X-RateLimit-Remaining-Output-Tokens", fmt.Sprint(int(left)))
+		w.Header().Set("X-RateLimit-Reset-Output-Tokens", fmt.Sprintf("%.3fs", (size-left)/size*60))
+		if !fits {
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	})
+}
+
+func TestAnAPIThatWantsRoomForMaxTokensIsGivenIt(t *testing.T) {
+	large := apis[slices.IndexFunc(apis, func(api standin.API) bool { return strings.Contains(api.Name, "max_tokens") })]
+	api := standin.API{New: reserving, Request: large.Request, Slow: true}
+	got, ideal := sampleAPI(t, api, paced, 16, 300, apiSeeds), sampleAPI(t, api, nil, 16, 300, apiSeeds)
+	if got.Lost > 0 || got.Refused > 16*apiSeeds || got.over(ideal) > 1.1 {
+		t.Errorf("got %+v, and %.2f times the ideal", got.tally, got.over(ideal))
+	}
+}

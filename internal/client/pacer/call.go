@@ -259,6 +259,8 @@ func (c *Call) endFlight() {
 func (c *Call) refund(now time.Time) {
 	for _, d := range c.debits {
 		d.adjust(d.cost(d.estimate), now)
+		d.refused += d.estimate
+		d.volley.refused += d.estimate
 	}
 }
 

@@ -112,6 +112,10 @@ func (c *Call) hint(reply *dialect.Reply, spent []*quota, now time.Time) time.Du
 func (c *Call) rest(v *Verdict, reply *dialect.Reply, now time.Time) {
 	p, history := c.pacer, &c.history
 	quotas, spent := c.blame(reply)
+	if !spent {
+		c.believeEstimates(now)
+		quotas, spent = c.blame(reply)
+	}
 	hint := reply.RetryAfter
 	if spent {
 		hint = c.hint(reply, quotas, now)

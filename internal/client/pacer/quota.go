@@ -41,14 +41,15 @@ type quota struct {
 	// when it is sure to be over; zero if that is not known.
 	openedBy, resetsBy time.Time
 
-	// Sums of estimates: of all the calls sent, of those in flight, and of those that were counted.
-	sent, inFlight, counted int64
-	departedAt              time.Time
-	volley                  *volley // the latest
-	volleyBegan             time.Time
-	probe                   probe
+	// Sums of estimates: of all the calls sent, of those in flight, of those that were counted, and of those refused.
+	sent, inFlight, counted, refused int64
+	departedAt                       time.Time
+	volley                           *volley // the latest
+	volleyBegan                      time.Time
+	probe                            probe
 
 	readings
+	costs
 	pause
 	guess guess
 	early earlyEnd
@@ -68,36 +69,6 @@ const (
 )
 
 func (q *quota) busy() bool { return q.inFlight > 0 || len(q.watchers) > 0 }
-
-// estimate returns what c is expected to spend, before cost corrects that by experience.
-func (q *quota) estimate(c *Call) int64 {
-	for _, s := range c.route.spends {
-		if s.limit == q.limit {
-			return s.cost
-		}
-	}
-	if q.tokens {
-		return max(c.request.Tokens(q.name), 1)
-	}
-	return 1
-}
-
-func (q *quota) cost(estimate int64) float64 { return float64(estimate) * cmp.Or(q.scale, 1) }
-
-// need returns how much must remain for c to be admitted.
-func (q *quota) need(c *Call) float64 {
-	estimate, size := q.estimate(c), float64(q.size)
-	switch {
-	case !q.tokens:
-		return float64(estimate)
-	case q.size == 0:
-		return q.cost(estimate)
-	case estimate > q.size:
-		return 0 // no wait would help, so let the API answer
-	default: // APIs admit by their own estimate, and round the counts that they show
-		return min(max(q.cost(estimate), float64(estimate))+size/50, size)
-	}
-}
 
 // level returns what remains now.
 func (q *quota) level(now time.Time) float64 {
@@ -141,7 +112,9 @@ func (q *quota) countHold(c *Call, now time.Time) hold {
 	case need == 0:
 		return hold{}
 	case q.rate > 0:
-		return holdUntil(now.Add(timeFor(need-q.level(now)-1e-6, q.rate)), now)
+		h := holdUntil(now.Add(timeFor(need-q.level(now)-1e-6, q.rate)), now)
+		h.forReply = h.holds() && q.tokens && q.inFlight > 0 // which may show that they cost far less
+		return h
 	case q.remaining-q.cost(q.inFlight) >= need: // a reset can only have added to that
 		return q.shareHold(need, now)
 	}

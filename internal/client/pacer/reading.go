@@ -6,8 +6,8 @@ import (
 	"github.com/cupo/cupo/internal/core/wire"
 )
 
-// Headers give a count, and seldom say how it comes back or what a request costs.
-// Both are worked out here, from how one reading differs from those before it.
+// Headers give a count, and seldom say how it comes back.
+// That is worked out here, from how one reading differs from those before it.
 
 // readings is what a quota keeps of earlier replies.
 type readings struct {
@@ -18,10 +18,6 @@ type readings struct {
 
 	// last is the reading of the latest call to have been sent.
 	last sample
-	// answered is that of the latest volley to have no call in flight.
-	answered sample
-	// scale is what one unit of estimate really costs: fallen over estimated. It is zero until known.
-	scale, fallen, estimated float64
 
 	// The reset that an earlier reading announced lies between these.
 	resetFrom, resetTo time.Time
@@ -127,7 +123,7 @@ func (d debit) observeBucket(s sample, wasBucket bool, now time.Time) {
 		q.remaining = min(own, refilled)
 	} else {
 		// The count lacks the later volleys, and perhaps what is still away of this one.
-		later, away := q.cost(q.sent-v.through), v.away
+		later, away := q.cost(max(q.sent-q.refused-v.passed(), 0)), v.away
 		if age == 0 { // where replies are quick, any call in flight may not have arrived
 			away = q.inFlight
 		}
@@ -168,36 +164,6 @@ func (q *quota) resetTime(r *wire.Quota, c *Call, now time.Time) time.Time {
 		return q.openedBy.Add(q.window)
 	default:
 		return time.Time{}
-	}
-}
-
-// learnCost compares the fall from one answered volley to the next with the estimates of the calls between.
-func (d debit) learnCost(r *wire.Quota, s sample) {
-	const memory, leastScale = 0.9, 0.25
-	q, estimate := d.quota, float64(d.estimate)
-	switch used := float64(q.size) - s.remaining; {
-	case r.Cost > 0:
-		q.scale = float64(r.Cost) / estimate
-		return
-	case q.scale > 0:
-	case estimate > 1: // it is believed until the fall outweighs the rounding
-		weight := estimate + 4*q.rounding(s.remaining)
-		q.scale, q.fallen, q.estimated = 1, weight, weight
-	case used > 0 && used <= s.remaining: // nothing else is known, and it cost at most that
-		q.scale = used
-	}
-	before := q.answered
-	if d.volley.away > 0 || d.volley.through <= before.sentThrough {
-		return
-	}
-	s.remaining, s.sentThrough = d.volley.lowest, d.volley.through
-	q.answered = s
-	refilled := before.remaining + q.rate*s.sentAt.Sub(before.sentAt).Seconds()
-	sameWindow := q.rate == 0 && s.sentAt.Before(q.resetsBy) && s.remaining < refilled
-	if before.sent > q.paused && (sameWindow || q.rate > 0 && refilled < float64(q.size)) {
-		q.fallen = q.fallen*memory + refilled - s.remaining
-		q.estimated = q.estimated*memory + float64(s.sentThrough-before.sentThrough)
-		q.scale = max(q.fallen/q.estimated, leastScale)
 	}
 }
 

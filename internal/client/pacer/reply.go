@@ -68,6 +68,9 @@ func (c *Call) land(reply *dialect.Reply, now time.Time) (v Verdict) {
 		d.counted += d.estimate
 		switch at := slices.Index(described, d.quota); {
 		case at >= 0:
+			if reply.Status/100 == 2 && !v.Refused {
+				d.doubtEstimate(&reply.Quotas[at], c, now)
+			}
 			d.observe(&reply.Quotas[at], c, now)
 			c.warn(&v, d.quota, now)
 		case answered && d.state == unknown && c.sent > d.opened:

@@ -15,9 +15,14 @@ type volley struct {
 	// through is the quota's sum of estimates sent, up to the last of these.
 	through int64
 	// away sums the estimates of those still in flight.
-	away   int64
-	lowest float64
+	away int64
+	// refused sums those that were refused, of these and of the earlier calls. Refusals are quick.
+	refused int64
+	lowest  float64
 }
+
+// passed sums the estimates of the calls up to the last of these, less those that cost nothing.
+func (v *volley) passed() int64 { return v.through - v.refused }
 
 // joinVolley returns the volley of a call that leaves now, before the quota's sums include it.
 func (q *quota) joinVolley(estimate int64, now time.Time) *volley {
@@ -26,7 +31,7 @@ func (q *quota) joinVolley(estimate int64, now time.Time) *volley {
 		v = new(volley)
 	}
 	if v.away == 0 { // it is new, or no call needs it any more
-		q.volley, q.volleyBegan, v.lowest = v, now, math.Inf(1)
+		q.volley, q.volleyBegan, v.lowest, v.refused = v, now, math.Inf(1), q.refused
 	}
 	v.through, v.away = q.sent+estimate, v.away+estimate
 	return v

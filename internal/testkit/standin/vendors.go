@@ -18,6 +18,13 @@ var Vendors = []API{
 	}, Job: 1800, Within: 180, GivesReset: true},
 	{Name: "OpenAI", New: OpenAI, Request: Prompts("/v1/chat/completions", "Authorization", 640), Job: 400, Within: 60, Slow: true, GivesReset: true},
 	{Name: "Anthropic", New: Anthropic, Request: Prompts("/v1/messages", "X-Api-Key", 640), Job: 200, Within: 20, Slow: true, GivesReset: true},
+	{Name: "Anthropic, large max_tokens", New: Anthropic, Request: func(base string, i int) *http.Request {
+		return request(http.MethodPost, base+"/v1/messages", `{"model":"small","max_tokens":8000,"messages":[`+message(i, 200)+`]}`, "X-Api-Key")
+	}, Job: 150, Within: 18, Together: 18, Slow: true, GivesReset: true},
+	{Name: "Anthropic, cached prompts", New: Anthropic, Request: func(base string, i int) *http.Request {
+		system := `{"type":"text","text":"` + strings.Repeat("rule ", 2000) + `","cache_control":{"type":"ephemeral"}}`
+		return request(http.MethodPost, base+"/v1/messages", `{"model":"small","max_tokens":100,"system":[`+system+`],"messages":[`+message(i, 200)+`]}`, "X-Api-Key")
+	}, Job: 150, Within: 40, Slow: true, GivesReset: true},
 	{Name: "Gemini", New: Gemini, Request: Prompts("/v1beta/models/flash-2:generateContent", "X-Goog-Api-Key", 640), Job: 150, Slow: true, GivesReset: true},
 	{Name: "Stripe", New: Stripe, Request: func(base string, _ int) *http.Request {
 		return request(http.MethodPost, base+"/v1/customers", "", "Authorization")
@@ -66,20 +73,25 @@ func GitHub() http.Handler {
 // Prompts makes requests of 80 words and up to so many more, each for up to 200 tokens.
 func Prompts(path, keyHeader string, more int) func(string, int) *http.Request {
 	return func(base string, i int) *http.Request {
-		text := strings.Repeat("word ", 80+i*271%(more+1))
-		return request(http.MethodPost, base+path, `{"model":"small","max_tokens":200,"messages":[{"role":"user","content":"`+text+`"}]}`, keyHeader)
+		return request(http.MethodPost, base+path, `{"model":"small","max_tokens":200,"messages":[`+message(i, more)+`]}`, keyHeader)
 	}
 }
 
+func message(i, more int) string {
+	return `{"role":"user","content":"` + strings.Repeat("word ", 80+i*271%(more+1)) + `"}`
+}
+
 // readPrompt counts 3.5 bytes to a token, so that the usual estimate of 4 is too low.
+// A system prompt is taken to be cached, and is left out.
 func readPrompt(r *http.Request) (model string, input, output float64) {
 	var prompt struct {
 		Model     string
+		System    json.RawMessage
 		MaxTokens float64 `json:"max_tokens"`
 	}
 	text, _ := io.ReadAll(r.Body)
 	_ = json.Unmarshal(text, &prompt) // anything else is an empty prompt
-	return prompt.Model, math.Ceil(float64(len(text)) / 3.5), prompt.MaxTokens
+	return prompt.Model, math.Ceil(float64(len(text)-len(prompt.System)) / 3.5), prompt.MaxTokens
 }
 
 // OpenAI follows platform.openai.com/docs/guides/rate-limits: requests and tokens a
@@ -116,23 +128,29 @@ func OpenAI() http.Handler {
 	})
 }
 
-// Anthropic follows docs.anthropic.com/api/rate-limits: buckets of requests and of
-// input and output tokens, counts of tokens rounded to the nearest thousand, and
-// resets in RFC 3339 that say when they are full again.
+// Anthropic follows platform.claude.com/docs/en/api/rate-limits: buckets of requests, of
+// input tokens that were not cached, and of output tokens as they are written, whatever
+// max_tokens is. Counts of tokens are rounded to the nearest thousand, and resets in RFC 3339
+// say when they are full again. A request is assumed to need only some output left.
 func Anthropic() http.Handler {
 	buckets := map[string]*bucket{"requests": perMinute(50), "input-tokens": perMinute(20_000), "output-tokens": perMinute(8000)}
+	var owed float64 // the last answer, which was written after its header had left
 	return serially(func(w http.ResponseWriter, r *http.Request) {
-		_, input, output := readPrompt(r)
-		costs := map[string]float64{"requests": 1, "input-tokens": input, "output-tokens": output}
+		_, input, most := readPrompt(r)
+		buckets["output-tokens"].used, owed = buckets["output-tokens"].used+owed, 0
+		costs := map[string]float64{"requests": 1, "input-tokens": input, "output-tokens": 1}
 		var wait time.Duration
 		for unit, b := range buckets {
 			wait = max(wait, b.until(costs[unit]))
+		}
+		if wait == 0 {
+			owed = min(most, 50+math.Mod(input*37, 700))
 		}
 		for unit, b := range buckets {
 			if wait == 0 {
 				b.take(costs[unit])
 			}
-			left := b.left()
+			left := max(b.left(), 0)
 			if unit != "requests" {
 				left = math.Round(left/1000) * 1000
 			}
