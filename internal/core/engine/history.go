@@ -93,12 +93,11 @@ func (e *Engine) forgetHistory(ctx context.Context, s Subject) error {
 	for _, l := range e.Rules().Limits {
 		limits = append(limits, l.Name)
 	}
+	var ids []caller.ID
 	for _, n := range e.names(s) {
-		if err := e.history.Forget(ctx, n.id, limits); err != nil {
-			return err
-		}
+		ids = append(ids, n.id)
 	}
-	return nil
+	return e.history.Forget(ctx, ids, limits)
 }
 
 // A candidate is a caller to report on, such as one who may be among a limit's heaviest.

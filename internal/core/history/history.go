@@ -55,10 +55,11 @@ type Book struct {
 	problem atomic.Pointer[error]
 
 	// These are for a shared store. suspects says that it has lost one table, and so perhaps others.
-	memory   memory
-	audits   uint64
-	suspects bool
-	erasures map[caller.ID]int64 // those that have been followed, with their expiry
+	memory      memory
+	audits      uint64
+	suspects    bool
+	erasures    map[caller.ID]int64 // those that have been followed, with their expiry
+	hearingTime time.Duration
 
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -73,7 +74,7 @@ func Open(archive store.Archive, shared bool, keep time.Duration, logger *slog.L
 		writer: "~" + rand.Text()[:13], backlog: map[table]*backlog{}, stop: stop, stopped: make(chan struct{}),
 	}
 	if shared {
-		b.memory = memory{}
+		b.memory, b.hearingTime = memory{}, hearingTime
 	}
 	go b.run(ctx)
 	return b
@@ -81,7 +82,10 @@ func Open(archive store.Archive, shared bool, keep time.Duration, logger *slog.L
 
 func (b *Book) run(ctx context.Context) {
 	defer close(b.stopped)
-	if _, err := b.tables(ctx); err != nil && ctx.Err() == nil { // so that a forbidden command shows at start-up
+	b.writing.Lock()
+	err := b.followErasures(ctx) // a forbidden command shows here, at start-up
+	b.writing.Unlock()
+	if err != nil && ctx.Err() == nil {
 		b.report(err)
 	}
 	tick := time.NewTicker(writeEvery)

@@ -6,9 +6,12 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/internal/testkit/redistest"
 )
 
@@ -151,7 +154,7 @@ func TestNoNodePutsBackAnErasedCaller(t *testing.T) {
 		node.Add(spend(account("bolt"), yesterday, 1).as("bolt", "Bolt Ltd"))
 	}
 	flushAll(t, a, b)
-	check(t, a.Forget(t.Context(), account("acme").ID, nil))
+	check(t, a.Forget(t.Context(), []caller.ID{account("acme").ID}, nil))
 	flushAll(t, a, b)
 	b.Add(spend(account("acme"), yesterday, 5).as("acme", "New"))
 	flushAll(t, a, b)
@@ -159,6 +162,48 @@ func TestNoNodePutsBackAnErasedCaller(t *testing.T) {
 	flushAll(t, a, b)
 	same(t, "totals", totals(t, a), map[string]string{"account:acme": "5 used, 0 refused", "account:bolt": "2 used, 0 refused"})
 	same(t, "names", must(a.Search(t.Context(), "ltd", 9)), []Account{{ID: "bolt", Name: "Bolt Ltd"}})
+}
+
+// A locked archive lets books that run by themselves share a forgetful one.
+type locked struct {
+	sync.Mutex
+	forgetful
+}
+
+func (l *locked) Read(ctx context.Context, tables, pages []string) ([][][]byte, error) {
+	l.Lock()
+	defer l.Unlock()
+	return l.forgetful.Read(ctx, tables, pages)
+}
+
+func (l *locked) Update(ctx context.Context, table string, pages []string, keep time.Duration, change func([][]byte) error) error {
+	l.Lock()
+	defer l.Unlock()
+	return l.forgetful.Update(ctx, table, pages, keep, change)
+}
+
+func TestAnErasureHoldsWheneverTheStoreRestarts(t *testing.T) {
+	for after := 100 * time.Millisecond; after < 3*hearingTime; after += 700 * time.Millisecond {
+		synctest.Test(t, func(t *testing.T) {
+			archive := &locked{forgetful: forgetful{}}
+			a, b := Open(archive, true, DefaultKeep, quiet), Open(archive, true, DefaultKeep, quiet)
+			defer a.Close()
+			defer b.Close()
+			for range 2 { // the second is still in the tally
+				time.Sleep(hearingTime)
+				b.Add(spend(account("acme"), time.Now(), 1).as("acme", ""))
+				b.Add(spend(account("bolt"), time.Now(), 1).as("bolt", ""))
+			}
+			time.AfterFunc(after, func() {
+				archive.Lock()
+				defer archive.Unlock()
+				clear(archive.forgetful)
+			})
+			check(t, a.Forget(t.Context(), []caller.ID{account("acme").ID}, nil))
+			time.Sleep(time.Minute)
+			same(t, fmt.Sprint("totals with a restart after ", after), totals(t, a), map[string]string{"account:bolt": "2 used, 0 refused"})
+		})
+	}
 }
 
 func TestAMemoryKeepsTheLatestTablesWithinItsBounds(t *testing.T) {

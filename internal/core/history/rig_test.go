@@ -69,6 +69,7 @@ func open(archive store.Archive) *Book {
 	b := Open(archive, true, DefaultKeep, quiet)
 	b.stop()
 	<-b.stopped
+	b.hearingTime, b.erasures = 0, map[caller.ID]int64{}
 	return b
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/internal/testkit/redistest"
 	"github.com/cupo/cupo/store"
 	"github.com/cupo/cupo/store/filestore"
@@ -95,7 +96,7 @@ func TestRedisKeysExpire(t *testing.T) {
 	b.Add(spend(key("k"), yesterday, 1))
 	b.Add(&Request{At: yesterday.UnixMicro(), Sender: account("acme"), Account: Account{ID: "acme"}})
 	check(t, b.Flush(t.Context()))
-	check(t, b.Forget(t.Context(), key("stranger").ID, []string{"month"}))
+	check(t, b.Forget(t.Context(), []caller.ID{key("stranger").ID}, []string{"month"}))
 	for table, days := range map[table]int{{hours, Keys, yesterday.Unix() / hour}: 7, {days, Keys, yesterday.Unix() / day}: 400, accountsTable: 402} {
 		if left := must(strconv.Atoi(server.Do("TTL", "cupo:1:history:api:"+table.name()))); left > days*day || left < (days-2)*day {
 			t.Errorf("%s expires in %d s, want about %d days", table.name(), left, days)

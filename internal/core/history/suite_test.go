@@ -88,7 +88,7 @@ func testForget(t *testing.T, another func() store.Archive) {
 	}
 	check(t, b.Flush(t.Context()))
 	b.Add(spend(account("acme"), now, 2).as("acme", "Ltd"))
-	check(t, b.Forget(t.Context(), account("acme").ID, []string{"month"}))
+	check(t, b.Forget(t.Context(), []caller.ID{account("acme").ID}, []string{"month"}))
 	same(t, "totals", totals(t, b), map[string]string{"account:other": "2 used, 1 refused"})
 	same(t, "refusals", must(b.Refusals(t.Context(), account("acme").ID)), []Refusal{})
 	same(t, "accounts", must(b.Search(t.Context(), "ltd", 9)), []Account{{ID: "other", Name: "Ltd"}})

@@ -47,8 +47,8 @@ func (b *Book) flush(ctx context.Context, audited int) error {
 	b.writing.Lock()
 	defer b.writing.Unlock()
 	now := time.Now().Unix()
-	err := b.audit(ctx, audited, now)
 	b.collect(now)
+	err := b.audit(ctx, audited, now)
 	maps.DeleteFunc(b.backlog, func(t table, _ *backlog) bool { return t.sums() && b.expiry(t, nil) <= now })
 	if len(b.backlog)+len(b.memory) > 0 || b.Problem() != nil {
 		err = cmp.Or(b.write(ctx, now), err)
