@@ -59,7 +59,7 @@ func FuzzVendorLogs(f *testing.F) {
 // FuzzPrefixes checks that nothing which a client chooses changes how its line is
 // read behind the prefix of a container or of syslog, once an earlier line has shown that prefix.
 func FuzzPrefixes(f *testing.F) {
-	for _, text := range []string{"a", `x: 192.0.2.9` + stamp + `"GET / HTTP/1.1" 200 5`, `| {"time":1803895200,"ip":"192.0.2.9"}`, "] #Fields: time c-ip", ": #"} {
+	for _, text := range []string{"a", `x: 192.0.2.9` + stamp + `"GET / HTTP/1.1" 200 5`, `| {"time":1803895200,"ip":"192.0.2.9"}`, "] #Fields: time c-ip", ": #", "| {", "| #"} {
 		f.Add(text, text)
 	}
 	readers := map[string]*Reader{} // which are slow to make
@@ -72,10 +72,10 @@ func FuzzPrefixes(f *testing.F) {
 	f.Fuzz(func(t *testing.T, path, agent string) {
 		describeBehind := func(prefix string) string {
 			r, start := readers[prefix], prefix+`192.0.2.1`+stamp+`"GET /`
-			for _, line := range []string{start + `" 200 5`, start + asNginxLogs(path) + ` HTTP/1.1" 200 5 "-" "` + asNginxLogs(agent) + `"`} {
-				if err := r.parse([]byte(line)); err != nil {
-					t.Fatalf("%s: %v", line, err)
-				}
+			r.lines.prefix = 0 // as at the start of a file
+			line := start + asNginxLogs(path) + ` HTTP/1.1" 200 5 "-" "` + asNginxLogs(agent) + `"`
+			if err := r.parse([]byte(line)); err != nil {
+				t.Fatalf("%s: %v", line, err)
 			}
 			return describe(r.entry)
 		}

@@ -11,6 +11,7 @@ import (
 // place of each value, and {} for one that is of no use. A value ends at the
 // text that follows it, and is one word unless it is in quotes or brackets.
 // {...} is any text, a line may stop at {?}, and it may go on past the layout's end.
+// A {...} at the start has no quote in it, or it could reach into what a client wrote.
 type layout struct {
 	dialect *dialect
 	lead    string
@@ -22,6 +23,7 @@ type slot struct {
 	source                              *source // or nil
 	then                                string
 	quoted, bracketed, spaces, optional bool
+	leads                               bool
 }
 
 func newLayout(text string, d *dialect, e *Entry) *layout {
@@ -30,7 +32,7 @@ func newLayout(text string, d *dialect, e *Entry) *layout {
 	for i, piece := range pieces[1:] {
 		word, then, _ := strings.Cut(piece, "}")
 		s := slot{then: strings.Replace(then, "?", "", 1), quoted: strings.HasSuffix(pieces[i], `"`), spaces: word == "..."}
-		s.bracketed = strings.HasSuffix(pieces[i], "[")
+		s.bracketed, s.leads = strings.HasSuffix(pieces[i], "["), i == 0 && l.lead == ""
 		optional = optional || strings.Contains(then, "?")
 		if s.optional = optional; d != nil {
 			s.source = d.add(Mapping{Meaning: word}, e)
@@ -72,7 +74,10 @@ func (s *slot) cut(text string) (value, rest string, whole bool) {
 		// What comes before may hold brackets too, as a user's name can.
 		return value[strings.LastIndexByte(value, '[')+1:], rest, whole
 	}
-	return value, rest, whole && (s.spaces || s.then == " " || !strings.Contains(value, " "))
+	if s.spaces {
+		return value, rest, whole && (!s.leads || !strings.Contains(value, `"`))
+	}
+	return value, rest, whole && (s.then == " " || !strings.Contains(value, " "))
 }
 
 // fits tells apart layouts that have the same punctuation.
