@@ -55,7 +55,7 @@ func TestStateIsBounded(t *testing.T) {
 	for name, p := range map[string]*policy.Policy{"with a policy": perMinute(60), "with no options": nil} {
 		bubble(t, name, func(t *testing.T) {
 			c := pace.New(pace.WithPolicy(p), answering(200, func() io.ReadCloser { return http.NoBody }))
-			const round = 1 << 16 // whole turnovers of the tables
+			const round = 48_000 // whole turnovers of the tables
 			var heap [3]int
 			for i := range len(heap) * round {
 				expect(t, c, 200, fmt.Sprintf("GET http://host%d.test/", i), fmt.Sprint("Authorization: ", i))

@@ -1,7 +1,7 @@
 package pacer
 
 // generation bounds a table: it holds at most twice as many idle entries.
-const generation = 1 << 14
+const generation = 12_000
 
 // A table is a map that forgets the idle entries that have gone longest unused.
 type table[K comparable, V interface{ busy() bool }] struct{ young, old map[K]V }
