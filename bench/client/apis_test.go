@@ -212,9 +212,39 @@ func TestAnyJobThatFitsIsSlowedOnlyByItsFirstRequest(t *testing.T) {
 	}
 }
 
+// exactResets looks like express-rate-limit, but its windows really last until their resets, so to go early is to be refused.
+func exactResets(size int, window time.Duration) http.Handler {
+	var mu sync.Mutex
+	var reset int64
+	used := 0
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		if now := time.Now(); now.Unix() >= reset {
+			used, reset = 0, now.Add(window).Unix()
+		}
+		used++
+		w.Header().Set("X-RateLimit-Limit", fmt.Sprint(size))
+		w.Header().Set("X-RateLimit-Remaining", fmt.Sprint(max(size-used, 0)))
+		w.Header().Set("X-RateLimit-Reset", fmt.Sprint(reset))
+		if used > size {
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	})
+}
+
+func TestGoingEarlyCostsOneRefusalAtMost(t *testing.T) {
+	api := standin.API{New: func() http.Handler { return exactResets(10, 5*time.Second) }, Request: apis[0].Request}
+	for seed := range uint64(10) {
+		if got, ideal := simulateAPI(t, api, paced, 1, 150, seed), simulateAPI(t, api, nil, 1, 150, seed); got.Refused > 1 || got.over(ideal) > 1.1 {
+			t.Errorf("seed %d: got %+v, and %.2f times the ideal", seed, got.tally, got.over(ideal))
+		}
+	}
+}
+
 func TestShortWindowsAreNearTheIdeal(t *testing.T) {
 	for _, window := range []time.Duration{3 * time.Second, 10 * time.Second} {
-		for name, start := range map[string]func(int, time.Duration) http.Handler{"express-rate-limit": standin.Express, "httprate": httprateAPI} {
+		for name, start := range map[string]func(int, time.Duration) http.Handler{"express-rate-limit": standin.Express, "httprate": httprateAPI, "exact resets": exactResets} {
 			api := standin.API{New: func() http.Handler { return start(30, window) }, Request: apis[0].Request}
 			got, ideal := sampleAPI(t, api, paced, 16, 330, apiSeeds), sampleAPI(t, api, nil, 16, 330, apiSeeds)
 			if got.Lost > 0 || got.Refused > 2*apiSeeds || got.over(ideal) > 1.1 {

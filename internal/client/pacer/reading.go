@@ -184,6 +184,7 @@ func (d debit) learnRefill(r *wire.Quota, s sample, now time.Time) {
 		if used > 0 {
 			q.rate = used / r.Reset.Seconds()
 		}
+	case q.early.current && r.Remaining == 0 && r.Reset <= q.last.reset: // a call went early, and this is still the old window
 	case q.last.sent > 0 && (r.Reset > q.last.reset+time.Second || q.state == unknown && !s.sentAt.Before(q.resetsBy)):
 		// A new window. If half of the last one's count is still there, it slides.
 		before, inherited := float64(q.size)-q.last.remaining, used+1-q.cost(q.inFlight+q.counted-d.countedBefore)
