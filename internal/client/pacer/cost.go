@@ -62,21 +62,22 @@ func (q *quota) need(c *Call) float64 {
 	}
 }
 
-// doubtEstimate takes in the count of a call that succeeded. It cannot have been
-// charged more than all that is used, so the cost starts again from there.
+// doubtEstimate takes in the count of a call that succeeded. Those of its volley that have done so cannot
+// have been charged more than all that is used. If they were thought to be, the cost starts again from there.
 func (d debit) doubtEstimate(r *wire.Quota, c *Call, now time.Time) {
-	q, estimate, used := d.quota, float64(d.estimate), float64(r.Limit-r.Remaining)
-	if !q.tokens || q.limit != nil || r.Limit <= 0 || r.Cost > 0 || now.Before(q.believedUntil) {
+	q, v := d.quota, d.volley
+	if !q.tokens || q.limit != nil || r.Limit <= 0 || r.Cost > 0 || d.estimate == 1 || now.Before(q.believedUntil) {
 		return
 	}
-	believed := estimate
+	v.succeeded += d.estimate
+	lowest, believed := min(v.lowest, float64(r.Remaining)), float64(v.succeeded)
 	if q.loose {
-		believed = q.cost(d.estimate)
+		believed = q.cost(v.succeeded)
 	}
-	if d.estimate > 1 && believed > 1.25*(used+q.rounding(float64(r.Remaining))) {
-		q.loose, q.fallen, q.estimated = true, max(used, 1), estimate
+	if used := float64(r.Limit) - lowest; believed > 1.25*(used+q.rounding(lowest)) {
+		q.loose, q.fallen, q.estimated = true, max(used, 1), float64(v.succeeded)
 		q.scale = q.fallen / q.estimated
-		q.answered, q.passed = sample{remaining: float64(r.Remaining), sentAt: c.sentAt, sent: c.sent}, d.countedBefore+d.estimate-d.volley.refused
+		q.answered, q.passed = sample{remaining: lowest, sentAt: c.sentAt, sent: c.sent}, d.countedBefore+v.succeeded-v.refused
 	}
 }
 

@@ -14,8 +14,8 @@ const raceTime = refusalTime / 4
 type volley struct {
 	// through is the quota's sum of estimates sent, up to the last of these.
 	through int64
-	// away sums the estimates of those still in flight.
-	away int64
+	// These sum the estimates of those still in flight, and of those that have succeeded.
+	away, succeeded int64
 	// refused sums those that were refused, of these and of the earlier calls. Refusals are quick.
 	refused int64
 	lowest  float64
@@ -31,7 +31,7 @@ func (q *quota) joinVolley(estimate int64, now time.Time) *volley {
 		v = new(volley)
 	}
 	if v.away == 0 { // it is new, or no call needs it any more
-		q.volley, q.volleyBegan, v.lowest, v.refused = v, now, math.Inf(1), q.refused
+		q.volley, q.volleyBegan, v.lowest, v.succeeded, v.refused = v, now, math.Inf(1), 0, q.refused
 	}
 	v.through, v.away = q.sent+estimate, v.away+estimate
 	return v

@@ -131,7 +131,8 @@ func OpenAI() http.Handler {
 // Anthropic follows platform.claude.com/docs/en/api/rate-limits: buckets of requests, of
 // input tokens that were not cached, and of output tokens as they are written, whatever
 // max_tokens is. Counts of tokens are rounded to the nearest thousand, and resets in RFC 3339
-// say when they are full again. A request is assumed to need only some output left.
+// say when they are full again. It is assumed that a request needs only some output left,
+// and that the headers for all tokens show the two buckets' sum and their earlier reset.
 func Anthropic() http.Handler {
 	buckets := map[string]*bucket{"requests": perMinute(50), "input-tokens": perMinute(20_000), "output-tokens": perMinute(8000)}
 	var owed float64 // the last answer, which was written after its header had left
@@ -150,14 +151,20 @@ func Anthropic() http.Handler {
 			if wait == 0 {
 				b.take(costs[unit])
 			}
-			left := max(b.left(), 0)
-			if unit != "requests" {
+		}
+		show := func(unit string, size, left float64, full time.Duration) {
+			if left = max(left, 0); unit != "requests" {
 				left = math.Round(left/1000) * 1000
 			}
-			set(w, "Anthropic-RateLimit-"+unit+"-Limit", int(b.size))
+			set(w, "Anthropic-RateLimit-"+unit+"-Limit", int(size))
 			set(w, "Anthropic-RateLimit-"+unit+"-Remaining", int(left))
-			set(w, "Anthropic-RateLimit-"+unit+"-Reset", time.Now().Add(b.until(b.size)+time.Second-1).UTC().Format(time.RFC3339))
+			set(w, "Anthropic-RateLimit-"+unit+"-Reset", time.Now().Add(full+time.Second-1).UTC().Format(time.RFC3339))
 		}
+		for unit, b := range buckets {
+			show(unit, b.size, b.left(), b.until(b.size))
+		}
+		in, out := buckets["input-tokens"], buckets["output-tokens"]
+		show("tokens", in.size+out.size, in.left()+out.left(), min(in.until(in.size), out.until(out.size)))
 		if wait > 0 {
 			set(w, "Retry-After", math.Ceil(wait.Seconds()))
 			refuse(w, 429, `{"type":"error","error":{"type":"rate_limit_error","message":"Rate limit exceeded."}}`)
