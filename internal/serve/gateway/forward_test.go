@@ -165,6 +165,14 @@ func TestMalformedBodyIsTheClientsFault(t *testing.T) {
 	same(t, "the next request, with no refund for this one", g.get("/fair").StatusCode, 429)
 }
 
+func TestLargeTrailersAreNamed(t *testing.T) {
+	upstream, _ := witness(t)
+	g, line := start(t, upstream), "T: "+strings.Repeat("x", 1000)+"\n"
+	for _, trailers := range []string{strings.Repeat(line, 9), "T: " + strings.Repeat("x", 9000) + "\n"} {
+		same(t, "status", g.dial("POST / HTTP/1.1\nHost: h\nTransfer-Encoding: chunked\n\n0\n"+trailers+"\n").reply().StatusCode, 431)
+	}
+}
+
 func TestExpectContinue(t *testing.T) {
 	upstream, requests := witness(t)
 	g := start(t, upstream)

@@ -135,7 +135,11 @@ func (x *relay) fail(err error) {
 	header.Add("Content-Type", server.ProblemType)
 	if errors.Is(err, server.ErrUpload) {
 		setFields(header, x.exchange.Render(header).Fields)
-		x.client.Reply(malformedBody.Status, header, malformedBody.Body())
+		problem := malformedBody
+		if errors.Is(err, http1.ErrTooLarge) {
+			problem = largeTrailers
+		}
+		x.client.Reply(problem.Status, header, problem.Body())
 		return
 	}
 	x.failures.Report(err.Error())
@@ -150,6 +154,7 @@ func (x *relay) fail(err error) {
 
 var (
 	malformedBody = server.Problem{Status: http.StatusBadRequest, Detail: "The request's body is malformed."}
+	largeTrailers = server.Problem{Status: http.StatusRequestHeaderFieldsTooLarge, Detail: "The request's trailers are over 8 KiB."}
 	noAnswer      = server.Problem{Status: http.StatusBadGateway, Detail: "The API gave no answer."}
 	lateAnswer    = server.Problem{Status: http.StatusGatewayTimeout, Detail: "The API did not answer in time."}
 )

@@ -67,6 +67,8 @@ func (b *Body) readTrailer() error {
 	for len(text) < BufferSize {
 		line, err := b.in.ReadSlice('\n')
 		switch {
+		case errors.Is(err, bufio.ErrBufferFull):
+			return ErrTooLarge
 		case err != nil:
 			return tooSoon(err)
 		case !bytes.HasSuffix(line, []byte("\r\n")): // servers disagree on whether it would end the message
