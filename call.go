@@ -55,8 +55,8 @@ type Call engine.Exchange
 func (l *Limiter) Admit(ctx context.Context, r Request) (*Call, error) {
 	x := new(engine.Exchange)
 	request := &engine.Request{
-		Request: rules.Request{Method: r.Method, Host: r.Host, Path: r.Path, Query: r.Query, Header: canonical(r.Header)},
-		Peer:    r.Addr, Key: r.Key, Plan: r.Plan, Account: r.Account, Cost: r.Cost,
+		Method: r.Method, Host: r.Host, Path: r.Path, Query: r.Query, Header: canonical(r.Header),
+		Peer: r.Addr, Key: r.Key, Plan: r.Plan, Account: r.Account, Cost: r.Cost,
 	}
 	if r.Body != nil {
 		request.Body, request.Length = bytes.NewReader(r.Body), int64(len(r.Body))

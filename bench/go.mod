@@ -1,6 +1,6 @@
 module github.com/cupo/cupo/bench
 
-go 1.26.0
+go 1.27.0
 
 replace github.com/cupo/cupo => ../
 
@@ -11,8 +11,8 @@ require (
 	github.com/puzpuzpuz/xsync/v4 v4.6.0
 	github.com/redis/go-redis/v9 v9.24.1
 	github.com/cupo/cupo v0.0.0-00010101000000-000000000000
-	github.com/sethvargo/go-limiter v1.1.0
-	github.com/throttled/throttled/v2 v2.15.0
+	github.com/sethvargo/go-limiter v1.3.0
+	github.com/throttled/throttled/v2 v2.15.1
 	github.com/ulule/limiter/v3 v3.11.2
 	golang.org/x/time v0.16.0
 )
@@ -34,10 +34,10 @@ require (
 	github.com/redis/rueidis v1.0.80 // indirect
 	github.com/valyala/fastjson v1.6.10 // indirect
 	github.com/zeebo/xxh3 v1.1.0 // indirect
-	go.etcd.io/bbolt v1.5.0 // indirect
+	go.etcd.io/bbolt v1.5.1 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	go.yaml.in/yaml/v4 v4.0.0 // indirect
-	golang.org/x/sys v0.50.0 // indirect
-	golang.org/x/text v0.44.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+	golang.org/x/text v0.45.0 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
 )

@@ -52,7 +52,7 @@ func startStreams(h *host, p proxy, stepwise bool) trial {
 	}
 	api := httptest.NewServer(streamingAPI(received))
 	h.Cleanup(api.Close)
-	s := &site{host: h, traffic: traffic{path: streamPath}, dir: h.TempDir(), upstream: api.Listener.Addr().String()}
+	s := &site{host: h, path: streamPath, dir: h.TempDir(), upstream: api.Listener.Addr().String()}
 	s.address = s.freeAddress()
 	s.writeCertificate()
 	s.proxy = p.start(s)

@@ -13,10 +13,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/extension"
-	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/v2/ast"
+	"github.com/yuin/goldmark/v2/extension"
+	"github.com/yuin/goldmark/v2/parser"
+	"github.com/yuin/goldmark/v2/text"
 )
 
 const (
@@ -60,30 +60,31 @@ func readPage(t *testing.T, path string) page {
 		t.Fatal(err)
 	}
 	p, headings := page{path: path}, map[string]int{}
-	document := goldmark.New(goldmark.WithExtensions(extension.Table)).Parser().Parse(text.NewReader(source))
+	document := parser.New(parser.WithExtensions(extension.TableParser)).Parse(source)
 	_ = ast.Walk(document, func(node ast.Node, entering bool) (ast.WalkStatus, error) {
 		if !entering {
 			return ast.WalkContinue, nil
 		}
 		switch node := node.(type) {
-		case *ast.FencedCodeBlock:
-			if lines := node.Lines(); lines.Len() > 0 {
-				line := 1 + bytes.Count(source[:lines.At(0).Start], []byte("\n"))
-				p.blocks = append(p.blocks, block{string(node.Language(source)), string(lines.Value(source)), line})
+		case *ast.CodeBlock:
+			if lines := node.Value.Segments(); len(lines) > 0 {
+				line := 1 + bytes.Count(source[:lines[0].Start], []byte("\n"))
+				language, _ := node.Language(source)
+				p.blocks = append(p.blocks, block{language, node.Value.Str(source), line})
 			}
 		case *ast.Heading: // named as GitHub does
-			anchor := notInAnchor.ReplaceAllString(strings.ToLower(string(node.Lines().Value(source))), "")
+			anchor := notInAnchor.ReplaceAllString(strings.ToLower(text.NewLines(node.Source()).Str(source)), "")
 			anchor = strings.ReplaceAll(anchor, " ", "-")
 			if headings[anchor]++; headings[anchor] > 1 {
 				anchor = fmt.Sprintf("%s-%d", anchor, headings[anchor]-1)
 			}
 			p.anchors = append(p.anchors, anchor)
 		case *ast.Image:
-			p.links = append(p.links, string(node.Destination))
+			p.links = append(p.links, node.Destination.Value(source))
 		case *ast.Link:
-			p.links = append(p.links, string(node.Destination))
+			p.links = append(p.links, node.Destination.Value(source))
 			if node.Parent().Kind().String() == "TableCell" {
-				p.tableLinks = append(p.tableLinks, string(node.Destination))
+				p.tableLinks = append(p.tableLinks, node.Destination.Value(source))
 			}
 		}
 		return ast.WalkContinue, nil

@@ -90,8 +90,7 @@ func TestEndedWindowsAreFreedUnasked(t *testing.T) {
 			wait    time.Duration
 			callers int64
 		}{{59 * time.Second, 1000}, {time.Minute, 500}, {time.Hour, 0}} {
-			time.Sleep(step.wait)
-			synctest.Wait()
+			synctest.Sleep(step.wait)
 			if got := s.Stats().Callers; got != step.callers {
 				t.Fatalf("%d callers, want %d", got, step.callers)
 			}

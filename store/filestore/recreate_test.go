@@ -79,8 +79,7 @@ func used(t *testing.T, path string) *server {
 }
 
 func settle() {
-	time.Sleep(3 * time.Second)
-	synctest.Wait()
+	synctest.Sleep(3 * time.Second)
 }
 
 var losses = map[string]func(path string) error{
@@ -109,8 +108,7 @@ func TestALostFileIsWrittenAgain(t *testing.T) {
 			"busy": func(s *server, path string) {
 				for bob := range int64(3) {
 					s.add("bob", 1)
-					time.Sleep(time.Second)
-					synctest.Wait()
+					synctest.Sleep(time.Second)
 					s.left(path, 7, bob+1, "kept")
 				}
 				s.check(s.note("changed"))

@@ -122,11 +122,11 @@ func (c *Call) queueOf(who store.Caller) *queue {
 	return queues.get(key{c.origin, who, c.shape}, func() *queue {
 		root := queues.get(key{c.origin, who, c.rootShape}, func() *queue {
 			if c.scope.agreed >= convincing {
-				return &queue{quotas: c.scope.common, sorting: sorting{unconfirmed: true}}
+				return &queue{quotas: c.scope.common, unconfirmed: true}
 			}
-			return &queue{quotas: []*quota{{}}, sorting: sorting{unconfirmed: true}}
+			return &queue{quotas: []*quota{{}}, unconfirmed: true}
 		})
-		return &queue{quotas: root.quotas, model: c.request.Model, sorting: sorting{unconfirmed: true, root: root}}
+		return &queue{quotas: root.quotas, model: c.request.Model, unconfirmed: true, root: root}
 	})
 }
 

@@ -62,8 +62,7 @@ func (r *rig) RoundTrip(post *http.Request) (*http.Response, error) {
 
 // after lets time pass, and returns the posts so far.
 func (r *rig) after(d time.Duration) []*http.Request {
-	time.Sleep(d)
-	synctest.Wait()
+	synctest.Sleep(d)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.posts

@@ -61,7 +61,7 @@ func (e *Engine) accountBehind(s Subject) *account.Known {
 		return k
 	}
 	id, hint := caller.OfAccount(s.Account)
-	return &account.Known{Account: account.Account{ID: s.Account}, Caller: id, Hint: hint}
+	return &account.Known{ID: s.Account, Caller: id, Hint: hint}
 }
 
 // accountWithCounter returns whose a counter under l is, or nil. A key may have had a counter of its own while the source failed.

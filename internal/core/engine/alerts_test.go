@@ -31,8 +31,7 @@ func (n *tally) watch(c *engine.Config) {
 
 func (n *tally) is(t *testing.T, want int64, when string) {
 	t.Helper()
-	time.Sleep(5 * time.Second) // of the bubble's time; the store's clock stands still
-	synctest.Wait()
+	synctest.Sleep(5 * time.Second) // of the bubble's time; the store's clock stands still
 	equal(t, "alerts "+when, n.Load(), want)
 }
 

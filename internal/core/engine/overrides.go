@@ -8,7 +8,6 @@ import (
 
 	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/internal/core/rules"
-	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
 )
 
@@ -90,7 +89,7 @@ func (o *overrides) set(ref caller.Ref, stored *Override, rewrite store.Change) 
 		word.Or(bit)
 	}
 	o.records[ref] = r
-	o.entries.Set(ref, &rules.Entry{Caller: policy.Caller{Plan: r.Plan, Quotas: r.Quotas, Exempt: r.Exempt}, Blocked: r.Blocked})
+	o.entries.Set(ref, &rules.Entry{Plan: r.Plan, Quotas: r.Quotas, Exempt: r.Exempt, Blocked: r.Blocked})
 	o.count(ref, r, +1)
 }
 

@@ -50,7 +50,7 @@ func (e *Engine) recall(ctx context.Context, callers []candidate) {
 		}
 		if a, ok := accounts[id]; ok && c.account == nil {
 			_, hint := caller.OfAccount(a.ID)
-			c.account = &account.Known{Account: account.Account{ID: a.ID, Name: a.Name, Plan: a.Plan, Quotas: given[id].Quotas}, Caller: id, Hint: hint}
+			c.account = &account.Known{ID: a.ID, Name: a.Name, Plan: a.Plan, Quotas: given[id].Quotas, Caller: id, Hint: hint}
 		}
 	}
 }

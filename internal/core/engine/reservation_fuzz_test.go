@@ -34,7 +34,7 @@ func FuzzReservation(f *testing.F) {
 		settle := func(text string, settles bool, used int64) {
 			t.Helper()
 			settled, err := e.SettleReserved(t.Context(), text, &engine.Settlement{Status: 200, Costs: map[string]int64{"tokens": 7}}, new(engine.Exchange))
-			usage, _ := e.Usage(t.Context(), engine.Subject{Ref: caller.Ref{Key: caller.Hash(key)}})
+			usage, _ := e.Usage(t.Context(), engine.Subject{Key: caller.Hash(key)})
 			if settled != settles || len(usage) != 1 || usage[0].Used != used {
 				t.Fatalf("%s: settled is %v, and the usage %+v: %v", text, settled, usage, err)
 			}

@@ -36,7 +36,7 @@ func (e *Engine) Subject(text string) Subject {
 	}
 	key := cmp.Or(e.Rules().KeyIn(text), text)
 	n := nameOf(key)
-	s := Subject{Ref: caller.Ref{Key: n.id}, hint: n.hint}
+	s := Subject{Key: n.id, hint: n.hint}
 	if key != text {
 		s.typed = text
 	}

@@ -52,7 +52,7 @@ func upTo(t *rapid.T, most int64, label string) int64 {
 }
 
 func drawCounter(t *rapid.T, algorithm Algorithm) *counter {
-	c := &counter{Rule: Rule{Algorithm: algorithm}, quota: upTo(t, MaxQuota, "quota"), now: start}
+	c := &counter{Algorithm: algorithm, quota: upTo(t, MaxQuota, "quota"), now: start}
 	c.Window = 1000 * upTo(t, longestWindow/1000, "window")
 	if algorithm == Bucket && rapid.Bool().Draw(t, "has burst") {
 		c.burst = upTo(t, min(3*c.quota, MaxQuota), "burst")
@@ -146,7 +146,7 @@ func TestRefundAtOnceUndoesACharge(t *testing.T) {
 }
 
 func TestSlidingRoundsThePreviousWindowUp(t *testing.T) {
-	c := &counter{Rule: Rule{Algorithm: Sliding, Window: 60 * Second}, quota: MaxQuota, now: start}
+	c := &counter{Algorithm: Sliding, Window: 60 * Second, quota: MaxQuota, now: start}
 	c.charge(MaxQuota - 1)
 	for wait, want := range map[int64]int64{59: MaxQuota - 1, 60: MaxQuota - 1, 90: MaxQuota / 2, 105: MaxQuota / 4, 120: 0} {
 		if got := c.after(wait * Second).Used(); got != want {
@@ -156,7 +156,7 @@ func TestSlidingRoundsThePreviousWindowUp(t *testing.T) {
 }
 
 func TestBucketKeepsItsUseWhenTheQuotaChanges(t *testing.T) {
-	c := &counter{Rule: Rule{Algorithm: Bucket, Window: 60 * Second}, quota: 60, now: start}
+	c := &counter{Algorithm: Bucket, Window: 60 * Second, quota: 60, now: start}
 	c.charge(60)
 	c.quota = 600
 	if now, later := c.after(0).Used(), c.after(0).RetryAt(600)-start; now != 60 || later != 6*Second {

@@ -123,7 +123,7 @@ func appendForm(given []string, path, form string) []string {
 
 // namesField reports whether a form's name stands for a field, or for an item of it: user[email][0] for user.email.
 func namesField(name, folded string) bool {
-	if at := strings.LastIndexByte(name, '['); at > 0 && foldName(name[:at]) == folded {
+	if list, _, isItem := strings.CutLast(name, "["); isItem && list != "" && foldName(list) == folded {
 		return true
 	}
 	return foldName(name) == folded

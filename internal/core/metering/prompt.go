@@ -55,7 +55,7 @@ type Prompt struct {
 
 // UnreadPrompt is the Prompt of a request whose body is not seen.
 func UnreadPrompt(target string) Prompt {
-	return Prompt{Tokens: Tokens{Model: modelIn(target), Output: DefaultOutput}}
+	return Prompt{Model: modelIn(target), Output: DefaultOutput}
 }
 
 // modelIn returns the model that a path names, as Gemini's do.

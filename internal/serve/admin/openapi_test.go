@@ -41,7 +41,7 @@ func TestOpenAPIHasTheRoutes(t *testing.T) {
 		}
 	}
 	withRig(t, func(r *rig) {
-		a := &admin{Config: Config{Engine: r.engine, Monitor: NewMonitor(r.Context()), Store: func() StoreStats { return r.stats }}}
+		a := &admin{Engine: r.engine, Monitor: NewMonitor(r.Context()), Store: func() StoreStats { return r.stats }}
 		for _, route := range append(a.publicRoutes(), a.privateRoutes()...) {
 			line := route.method + " " + route.path
 			served[line] = r.send("", line, "").Code != 401

@@ -66,8 +66,7 @@ func withRig(t *testing.T, test func(*rig)) {
 
 // pass moves the fake clock on.
 func pass(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
+	synctest.Sleep(d)
 }
 
 // spend makes n requests of the API, and returns how many were admitted.

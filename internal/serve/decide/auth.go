@@ -35,10 +35,10 @@ func (s *Service) decide(ctx context.Context, c *call, client original, answers 
 	if !ok {
 		return problem(http.StatusBadRequest, "The request's target is not a path."), true
 	}
-	c.request = engine.Request{Peer: c.peer, ForAPI: !answers, Request: rules.Request{
-		Method: client.method, Host: client.host,
-		Path: path, Query: query, Header: c.header,
-	}}
+	c.request = engine.Request{
+		Method: client.method, Host: client.host, Path: path, Query: query, Header: c.header,
+		Peer: c.peer, ForAPI: !answers,
+	}
 	s.engine.Admit(ctx, &c.request, &c.exchange)
 	c.exchange.LetStand()
 	c.request = engine.Request{} // it holds the key

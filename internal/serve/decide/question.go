@@ -10,7 +10,6 @@ import (
 	"github.com/cupo/cupo/internal/core/account"
 	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/internal/core/engine"
-	"github.com/cupo/cupo/internal/core/rules"
 	"github.com/cupo/cupo/policy"
 )
 
@@ -93,7 +92,7 @@ func (d *description) request(addressHeader string) (*engine.Request, error) {
 	}
 	header := canonical(d.Headers)
 	delete(header, addressHeader)
-	r := &engine.Request{Peer: address, Request: rules.Request{Method: d.Method, Host: cmp.Or(d.Host, only(header, "Host")), Path: path, Query: query, Header: header}}
+	r := &engine.Request{Peer: address, Method: d.Method, Host: cmp.Or(d.Host, only(header, "Host")), Path: path, Query: query, Header: header}
 	if d.Body != nil {
 		r.Body, r.Length = strings.NewReader(*d.Body), int64(len(*d.Body))
 	}

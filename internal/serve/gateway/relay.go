@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/cupo/cupo/internal/core/engine"
-	"github.com/cupo/cupo/internal/core/rules"
 	"github.com/cupo/cupo/internal/serve/http1"
 	"github.com/cupo/cupo/internal/serve/server"
 )
@@ -55,7 +54,7 @@ func (g *gateway) ServeFast(r *server.Request) {
 	r.Header.DeleteFunc(from.forges)
 	path, query, _ := strings.Cut(r.Target, "?")
 	arrived := time.Now()
-	x.request = engine.Request{Request: rules.Request{Method: r.Method, Host: r.Host, Path: path, Query: query, Header: &r.Header}, Peer: r.Peer(), Body: r, Length: r.Length}
+	x.request = engine.Request{Method: r.Method, Host: r.Host, Path: path, Query: query, Header: &r.Header, Peer: r.Peer(), Body: r, Length: r.Length}
 	g.Engine.Admit(r.Context(), &x.request, &x.exchange)
 	if x.exchange.Refused() {
 		r.Discard()

@@ -53,8 +53,7 @@ func (r *rig) save(content string) {
 // expect lets time pass, in which exactly these contents must be applied.
 func (r *rig) expect(within time.Duration, want ...string) {
 	r.Helper()
-	time.Sleep(within)
-	synctest.Wait()
+	synctest.Sleep(within)
 	var got []string
 	for len(r.applied) > 0 {
 		got = append(got, <-r.applied)

@@ -63,18 +63,11 @@ func followState(conn net.Conn, state http.ConnState) {
 // guardHanded holds the requests that net/http reads to the rules of those that this package does.
 func guardHanded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c, headers := handedConnOf(r), 0
-		for _, lines := range r.Header {
-			headers += len(lines)
-		}
-		if headers > headLimits.Headers {
-			headTooLarge.Write(w)
-			return
-		}
 		if r.ProtoMajor > 1 {
 			next.ServeHTTP(w, r)
 			return
 		}
+		c := handedConnOf(r)
 		// net/http hides a Content-Length beside chunks, and a Transfer-Encoding in
 		// HTTP/1.0. Any request that may have had either is the connection's last.
 		if c.last = r.ProtoMinor == 0 || r.TransferEncoding != nil; c.last {

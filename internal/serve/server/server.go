@@ -105,15 +105,16 @@ func serve(ctx context.Context, ln net.Listener, handler http.Handler, fast Fast
 	failures := NewErrorLog(c.Logger, "connection failed")
 	d := startDispatcher(listener{Listener: ln, alive: alive, stall: c.StallTimeout}, fast, c, failures)
 	srv := &http.Server{
-		Protocols:         new(http.Protocols),
-		HTTP2:             &http.HTTP2Config{MaxReadFrameSize: maxFrame},
-		MaxHeaderBytes:    headLimits.Bytes,
-		ReadHeaderTimeout: c.HeaderTimeout,
-		IdleTimeout:       c.IdleTimeout,
-		BaseContext:       func(net.Listener) context.Context { return alive },
-		ConnContext:       rememberHanded,
-		ConnState:         followState,
-		ErrorLog:          failures.Std(),
+		Protocols:           new(http.Protocols),
+		HTTP2:               &http.HTTP2Config{MaxReadFrameSize: maxFrame},
+		MaxHeaderBytes:      headLimits.Bytes,
+		MaxHeaderValueCount: headLimits.Headers,
+		ReadHeaderTimeout:   c.HeaderTimeout,
+		IdleTimeout:         c.IdleTimeout,
+		BaseContext:         func(net.Listener) context.Context { return alive },
+		ConnContext:         rememberHanded,
+		ConnState:           followState,
+		ErrorLog:            failures.Std(),
 	}
 	srv.Protocols.SetUnencryptedHTTP2(true) // the dispatcher sees to TLS
 	if fast != nil {

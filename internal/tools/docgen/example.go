@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/cupo/cupo/internal/core/engine"
-	"github.com/cupo/cupo/internal/core/rules"
 	"github.com/cupo/cupo/policy"
 	"github.com/cupo/cupo/store"
 	"github.com/cupo/cupo/store/memstore"
@@ -89,10 +88,10 @@ func sampleRequests(sources []policy.Route) iter.Seq[*engine.Request] {
 			for _, method := range or(r.Methods, "GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS") {
 				for _, host := range or(r.Hosts, "api.example") {
 					for _, path := range or(r.Paths, "/{any}", "/") {
-						if !yield(&engine.Request{Peer: netip.MustParseAddr("192.0.2.1"), Request: rules.Request{
+						if !yield(&engine.Request{
 							Method: strings.ToUpper(method), Host: wildcard.ReplaceAllString(host, "x"),
-							Path: wildcard.ReplaceAllString(path, "x"),
-						}}) {
+							Path: wildcard.ReplaceAllString(path, "x"), Peer: netip.MustParseAddr("192.0.2.1"),
+						}) {
 							return
 						}
 					}

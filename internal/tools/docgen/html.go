@@ -5,8 +5,9 @@ import (
 	"io"
 	"strings"
 
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/extension"
+	"github.com/yuin/goldmark/v2/extension"
+	"github.com/yuin/goldmark/v2/parser"
+	"github.com/yuin/goldmark/v2/renderer/html"
 )
 
 // writeHTML writes the Markdown page as one file that loads nothing else.
@@ -15,8 +16,10 @@ func writeHTML(w io.Writer, language, title, markdown string) error {
 	if err != nil {
 		return err
 	}
+	source := []byte(markdown)
+	document := parser.New(parser.WithExtensions(extension.TableParser)).Parse(source)
 	var body strings.Builder
-	if err := goldmark.New(goldmark.WithExtensions(extension.Table)).Convert([]byte(markdown), &body); err != nil {
+	if err := html.New(html.WithExtensions(extension.TableHTMLRenderer)).Render(&body, source, document); err != nil {
 		return err
 	}
 	return frame.Execute(w, struct {

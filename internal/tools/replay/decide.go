@@ -61,7 +61,7 @@ func (d *decider) close() {
 func (d *decider) decide(ctx context.Context, e *accesslog.Entry) *engine.Exchange {
 	d.now.Store(e.Time)
 	d.demand.now, d.demand.served = e.Time/int64(time.Microsecond), !d.turnedAway(e.Status)
-	d.request = engine.Request{Request: rules.Request{Method: e.Method, Host: e.Host, Path: e.Path, Query: e.Query, Header: &e.Request}, Peer: e.Client}
+	d.request = engine.Request{Method: e.Method, Host: e.Host, Path: e.Path, Query: e.Query, Header: &e.Request, Peer: e.Client}
 	d.request.Account = d.accounts.of(e.Account, d.rules)
 	d.request.Plan, d.request.KeyID = e.Plan, keyNamed(e.KeyID)
 	d.run(ctx, d.unlimited, &d.measured, e)

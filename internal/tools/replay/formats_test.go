@@ -147,7 +147,7 @@ func TestADurationMovesARequestOnlyInAKnownUnit(t *testing.T) {
 func TestATimeWithNoZone(t *testing.T) {
 	const log = "time,ip\n2027-03-01 10:00:00,192.0.2.1"
 	for zone, want := range map[*time.Location]time.Time{nil: start, time.FixedZone("", 3600): start.Add(-time.Hour)} {
-		r, err := replayWith(t, "limits: {m: {quota: 1, window: 1m}}", log, replay.Options{Options: accesslog.Options{Zone: zone}})
+		r, err := replayWith(t, "limits: {m: {quota: 1, window: 1m}}", log, replay.Options{Zone: zone})
 		if err != nil || !r.From.Equal(want) || (len(r.Warnings()) > 0) != (zone == nil) {
 			t.Errorf("%v %+v", err, r)
 		}

@@ -89,9 +89,7 @@ func (e *Entry) setStatus(status int) error {
 // setRequestLine takes a line like "GET /fields HTTP/1.1".
 func (e *Entry) setRequestLine(line string) error {
 	method, target, _ := strings.Cut(line, " ")
-	if end := strings.LastIndex(target, " HTTP/"); end >= 0 {
-		target = target[:end]
-	}
+	target, _, _ = strings.CutLast(target, " HTTP/")
 	if e.setMethod(method) != nil || e.setTarget(target) != nil {
 		return errNoRequest
 	}
