@@ -60,7 +60,7 @@ func readPage(t *testing.T, path string) page {
 		t.Fatal(err)
 	}
 	p, headings := page{path: path}, map[string]int{}
-	document := parser.New(parser.WithExtensions(extension.TableParser)).Parse(source)
+	document := parser.New(parser.WithExtensions(extension.NewTableParser())).Parse(source)
 	_ = ast.Walk(document, func(node ast.Node, entering bool) (ast.WalkStatus, error) {
 		if !entering {
 			return ast.WalkContinue, nil

@@ -48,7 +48,7 @@ func startGateway(t *testing.T, text string, api http.Handler, s store.Store) (b
 	go func() {
 		stopped <- gateway.Serve(ctx, ln, gateway.Config{Engine: e, Upstream: must(url.Parse(upstream.URL)), Server: server.Config{Logger: slog.New(slog.DiscardHandler)}})
 	}()
-	t.Cleanup(func() { stop(); <-stopped; upstream.Close(); e.Close(); s.Close() })
+	t.Cleanup(func() { stop(); _ = <-stopped; upstream.Close(); e.Close(); s.Close() })
 	return "http://" + ln.Addr().String()
 }
 

@@ -75,7 +75,7 @@ func TestGoGitHubLosesNothingWithItsOwnCheckOff(t *testing.T) {
 				}
 			}
 			lost += failures(6, search) + failures(30, func() error { // past the secondary limit
-				_, err := client.Issues.Lock(t.Context(), "acme", "shop", 7, nil)
+				_, err := client.Issues.Lock(t.Context(), "acme", "shop", 7, github.LockIssueRequest{})
 				return err
 			})
 			if (lost == 0) != checkOff {

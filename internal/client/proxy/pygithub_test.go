@@ -38,7 +38,7 @@ print([issue.title for issue in repo.get_issues()])`
 		}
 		stopped := make(chan error)
 		go func() { stopped <- Serve(t.Context(), ln, Config{Upstream: parse(t, api.URL), RewriteURLs: rewrite}) }()
-		t.Cleanup(func() { <-stopped })
+		t.Cleanup(func() { _ = <-stopped })
 		out, _ := exec.CommandContext(t.Context(), python, "-c", script, "http://"+ln.Addr().String()).CombinedOutput()
 		if !strings.Contains(string(out), want) {
 			t.Errorf("rewriting: %v: want %s in:\n%s", rewrite, want, out)

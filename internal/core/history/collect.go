@@ -2,6 +2,7 @@ package history
 
 import (
 	"math"
+	"slices"
 
 	"github.com/cupo/cupo/internal/core/caller"
 	"github.com/cupo/cupo/internal/core/meter"
@@ -66,7 +67,7 @@ func (c *collection) room() []byte {
 
 func (c *collection) kept(value []byte) []byte {
 	c.values = value[len(value):]
-	return value[:len(value):len(value)]
+	return slices.Clip(value)
 }
 
 func (c *collection) addCaller(id caller.ID, t *tally) {

@@ -179,7 +179,7 @@ func (a *Answer) Close(whole bool) {
 	a.cut = !whole
 	if a.compressed != nil {
 		_ = a.compressed.Close()
-		<-a.inflated // a body that cannot be inflated has no readable cost
+		_ = <-a.inflated // a body that cannot be inflated has no readable cost
 	}
 	if a.hides && len(a.events.held) > 0 && !a.events.unwanted {
 		_, _ = a.dst.Write(a.events.held) // nobody is left to tell

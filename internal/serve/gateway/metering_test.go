@@ -65,7 +65,7 @@ func meterWithBoth(t *testing.T, units, more string, api http.HandlerFunc, test 
 				go func() {
 					stopped <- gateway.Serve(ctx, front.Listener, gateway.Config{Engine: f.engine, Upstream: origin, Server: server.Config{Logger: logger}})
 				}()
-				defer func() { stop(); <-stopped }()
+				defer func() { stop(); _ = <-stopped }()
 			} else {
 				front.Start()
 			}

@@ -75,7 +75,7 @@ func (f *File) follow(ctx context.Context, w *watcher, apply func([]byte, error)
 			} else if !movesNames(event) {
 				continue
 			}
-		case <-w.errors: // events were lost
+		case _ = <-w.errors: // events were lost
 			f.changed = time.Now()
 		case <-timer.C:
 			w.aim()

@@ -17,9 +17,9 @@ func writeHTML(w io.Writer, language, title, markdown string) error {
 		return err
 	}
 	source := []byte(markdown)
-	document := parser.New(parser.WithExtensions(extension.TableParser)).Parse(source)
+	document := parser.New(parser.WithExtensions(extension.NewTableParser())).Parse(source)
 	var body strings.Builder
-	if err := html.New(html.WithExtensions(extension.TableHTMLRenderer)).Render(&body, source, document); err != nil {
+	if err := html.New(html.WithExtensions(extension.NewTableHTMLRenderer())).Render(&body, source, document); err != nil {
 		return err
 	}
 	return frame.Execute(w, struct {
