@@ -56,31 +56,36 @@ func send(base http.RoundTripper, r *http.Request, once bool) (a attempt) {
 
 // progress is how far net/http has got with an attempt.
 type progress struct {
-	sought, connected, wrote atomic.Bool
-	cancel                   context.CancelCauseFunc // nil if net/http may resend
-	hooks                    httptrace.ClientTrace
+	sought, connected, onHTTP2, wroteHTTP1 atomic.Bool
+	cancel                                 context.CancelCauseFunc // nil if net/http may resend
+	hooks                                  httptrace.ClientTrace
 }
 
 func (p *progress) trace() *httptrace.ClientTrace {
 	p.hooks.GetConn, p.hooks.GotConn = func(string) { p.sought.Store(true) }, p.gotConn
 	if p.cancel != nil {
-		p.hooks.WroteHeaders = func() { p.wrote.Store(true) }
+		p.hooks.WroteHeaders = func() { p.wroteHTTP1.Store(!p.onHTTP2.Load()) }
 	}
 	return &p.hooks
 }
 
-// gotConn stops the resend that net/http makes when a reused connection fails,
-// for which it has no setting. HTTP/2 looks at the context before it writes.
+// gotConn stops the resend that net/http makes when a reused HTTP/1 connection fails,
+// for which it has no setting. After HTTP/2, it resends only what the server has said
+// that it did not process, which is safe.
+//
+// On the new connection, HTTP/2 looks at the context before it writes.
 // HTTP/1 does not, but then the connection is this request's alone.
 func (p *progress) gotConn(info httptrace.GotConnInfo) {
-	if p.connected.Store(true); p.wrote.Load() {
-		if p.cancel(errReplyLost); !multiplexed(info.Conn) {
+	p.connected.Store(true)
+	p.onHTTP2.Store(isHTTP2(info.Conn))
+	if p.wroteHTTP1.Load() {
+		if p.cancel(errReplyLost); !p.onHTTP2.Load() {
 			_ = info.Conn.Close()
 		}
 	}
 }
 
-func multiplexed(conn net.Conn) bool {
+func isHTTP2(conn net.Conn) bool {
 	secure, ok := conn.(interface{ ConnectionState() tls.ConnectionState })
 	return ok && secure.ConnectionState().NegotiatedProtocol == "h2"
 }

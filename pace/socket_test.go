@@ -34,10 +34,9 @@ func hangUpHTTP1(t *testing.T, seen *atomic.Int64) (url string, base *http.Trans
 	return server.URL, server.Client().Transport.(*http.Transport)
 }
 
-// resetHTTP2 resets the second stream with PROTOCOL_ERROR, which does not say
-// that it went unprocessed. net/http's server cannot be made to.
-func resetHTTP2(t *testing.T, seen *atomic.Int64) (url string, base *http.Transport) {
-	const headers, reset, settings, endStreamAndHeaders, status200, protocolError = 1, 3, 4, 5, 0x88, 1
+// resetHTTP2 resets the second stream with an error code, which net/http's server cannot be made to do.
+func resetHTTP2(t *testing.T, seen *atomic.Int64, code byte) (url string, base *http.Transport) {
+	const headers, reset, settings, endStreamAndHeaders, status200 = 1, 3, 4, 5, 0x88
 	server := httptest.NewUnstartedServer(nil)
 	server.EnableHTTP2 = true
 	server.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
@@ -54,7 +53,7 @@ func resetHTTP2(t *testing.T, seen *atomic.Int64) (url string, base *http.Transp
 			switch {
 			case frame[3] != headers:
 			case seen.Add(1) == 2:
-				write(reset, 0, frame[5:], 0, 0, 0, protocolError)
+				write(reset, 0, frame[5:], 0, 0, 0, code)
 			default:
 				write(headers, endStreamAndHeaders, frame[5:], status200)
 			}
@@ -69,24 +68,38 @@ func resetHTTP2(t *testing.T, seen *atomic.Int64) (url string, base *http.Transp
 }
 
 func TestNetHTTPDoesNotResendWhatIsNeverRepeated(t *testing.T) {
-	for name, start := range map[string]func(*testing.T, *atomic.Int64) (string, *http.Transport){"HTTP1": hangUpHTTP1, "HTTP2": resetHTTP2} {
-		t.Run(name+" alone resends", func(t *testing.T) {
-			var seen atomic.Int64
-			url, base := start(t, &seen)
-			crowd(t, base, 1, 2, "GET "+url+"/once/1")
-			equal(t, "requests seen", seen.Load(), 3)
-		})
-		t.Run(name, func(t *testing.T) {
-			var seen atomic.Int64
-			url, base := start(t, &seen)
-			c := pace.New(pace.WithBase(base), neverRepeat)
-			expect(t, c, 200, "GET "+url+"/once/1")
-			e := givesUp(t.Context(), t, c, "GET "+url+"/once/1")
-			equal(t, "error", e.Error(), "pace: gave up after 1 attempt: the reply was lost; the request may have been executed")
-			expect(t, c, 200, "GET "+url+"/once/1")
-			equal(t, "requests seen", seen.Load(), 3)
-		})
+	const protocolError, refusedStream = 1, 7 // only the second says that the request went unprocessed
+	t.Run("HTTP1 alone resends", func(t *testing.T) {
+		var seen atomic.Int64
+		url, base := hangUpHTTP1(t, &seen)
+		crowd(t, base, 1, 2, "GET "+url+"/once/1")
+		equal(t, "requests seen", seen.Load(), 3)
+	})
+	givesUpOnTheSecond := func(t *testing.T, url string, base *http.Transport, cause string) {
+		c := pace.New(pace.WithBase(base), neverRepeat)
+		expect(t, c, 200, "GET "+url+"/once/1")
+		e := givesUp(t.Context(), t, c, "GET "+url+"/once/1")
+		equal(t, "error", e.Error(), "pace: gave up after 1 attempt: "+cause+"; the request may have been executed")
+		expect(t, c, 200, "GET "+url+"/once/1")
 	}
+	t.Run("HTTP1", func(t *testing.T) {
+		var seen atomic.Int64
+		url, base := hangUpHTTP1(t, &seen)
+		givesUpOnTheSecond(t, url, base, "the reply was lost")
+		equal(t, "requests seen", seen.Load(), 3)
+	})
+	t.Run("HTTP2", func(t *testing.T) {
+		var seen atomic.Int64
+		url, base := resetHTTP2(t, &seen, protocolError)
+		givesUpOnTheSecond(t, url, base, "stream error: stream ID 3; PROTOCOL_ERROR; received from peer")
+		equal(t, "requests seen", seen.Load(), 3)
+	})
+	t.Run("but resends a refused stream", func(t *testing.T) {
+		var seen atomic.Int64
+		url, base := resetHTTP2(t, &seen, refusedStream)
+		crowd(t, pace.New(pace.WithBase(base), neverRepeat), 1, 2, "GET "+url+"/once/1")
+		equal(t, "requests seen", seen.Load(), 3)
+	})
 }
 
 func TestRefusalsShareOneConnection(t *testing.T) {
