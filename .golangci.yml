@@ -34,6 +34,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close, Flush and printing
+    rules:
+      - linters: [staticcheck] # errcheck asks for the blank that S1005 would remove
+        text: S1005
+        source: _ = <-
 
 formatters:
   enable:
