@@ -42,8 +42,9 @@ func send(base http.RoundTripper, r *http.Request, once bool) (a attempt) {
 		a.response, resp.Request = resp, r
 		return a
 	}
-	if a.err = cmp.Or(err, errNoResponse); once && errors.Is(context.Cause(ctx), errReplyLost) {
-		a.err = errReplyLost
+	a.err = cmp.Or(err, errNoResponse)
+	if p.wroteHTTP1.Load() && (errors.Is(context.Cause(ctx), errReplyLost) || failedToConnect(a.err)) {
+		a.err = errReplyLost // and not what came of net/http's resend
 	}
 	if !p.connected.Load() {
 		// Only net/http's own transport is sure to have reported a connection.

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 
@@ -87,6 +88,17 @@ func TestNetHTTPDoesNotResendWhatIsNeverRepeated(t *testing.T) {
 		url, base := hangUpHTTP1(t, &seen)
 		givesUpOnTheSecond(t, url, base, "the reply was lost")
 		equal(t, "requests seen", seen.Load(), 3)
+	})
+	t.Run("HTTP1, and the server is gone", func(t *testing.T) {
+		var seen, dials atomic.Int64
+		url, base := hangUpHTTP1(t, &seen)
+		base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if dials.Add(1) == 2 {
+				return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+			}
+			return new(net.Dialer).DialContext(ctx, network, address)
+		}
+		givesUpOnTheSecond(t, url, base, "the reply was lost")
 	})
 	t.Run("HTTP2", func(t *testing.T) {
 		var seen atomic.Int64
