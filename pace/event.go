@@ -13,7 +13,7 @@ type Event struct {
 	Kind EventKind
 	// Request must not be changed. Its URL and header may hold a key.
 	Request *http.Request
-	// Until is when a wait or a refusal's pause ends, or zero if that is not known.
+	// Until is when a wait or a refusal's pause ends. It is zero if that is not known, and for other kinds.
 	Until time.Time
 	// Quota, Limit and Remaining describe the quota of a Low or Shared event.
 	// Quota is empty if it has no name, and Limit is zero if it is not known.

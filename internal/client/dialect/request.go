@@ -4,6 +4,7 @@
 package dialect
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"io"
@@ -25,7 +26,9 @@ type Request struct {
 	Model string
 	// Input and Output estimate its tokens, if it names a model.
 	Input, Output int64
-	Operation     Operation
+	// Cacheable says that it asks for its prompt to be cached, which may then cost next to nothing.
+	Cacheable bool
+	Operation Operation
 }
 
 // An Operation is what a GraphQL request does.
@@ -69,7 +72,7 @@ func ReadRequest(r *http.Request) (found Request) {
 		body.Model = match[1]
 	}
 	if found.Model = strings.Clone(body.Model[:min(len(body.Model), maxModelName)]); found.Model != "" {
-		found.Input = int64(len(text) / bytesPerToken)
+		found.Input, found.Cacheable = int64(len(text)/bytesPerToken), bytes.Contains(text, []byte(`"cache_control"`))
 		found.Output = min(max(cmp.Or(body.MaxCompletionTokens, body.MaxTokens, body.MaxOutputTokens, body.GenerationConfig.MaxOutputTokens), 0), 1<<32)
 	}
 	switch isDocument := graphQLDocument.MatchString(body.Query); {

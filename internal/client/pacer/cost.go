@@ -28,6 +28,8 @@ type costs struct {
 	// loose says that a call has passed for less than its estimate, so calls need no room for that.
 	loose         bool
 	believedUntil time.Time
+	// cacheMissed says that a call was refused for want of room for a prompt that it asked to have cached.
+	cacheMissed bool
 }
 
 // estimate returns what c is expected to spend, before cost corrects that by experience.
@@ -57,13 +59,30 @@ func (q *quota) need(c *Call) float64 {
 		return min(q.cost(estimate)+size/50, size)
 	case estimate > q.size:
 		return 0 // no wait would help, so let the API answer
+	case q.inFlight == 0 && q.mayHitCache(c): // the one that filled the cache paid in full, and tells nothing of this one
+		return size / 50
 	default: // APIs admit by their own estimate, and round the counts that they show
 		return min(max(q.cost(estimate), float64(estimate))+size/50, size)
 	}
 }
 
+// mayHitCache reports whether it is worth a refusal to find out that c's prompt is free.
+func (q *quota) mayHitCache(c *Call) bool {
+	return c.request.Cacheable && !q.cacheMissed && q.limit == nil && c.pacer.config.Advice.Attempts != 1
+}
+
+// mostSince returns the most that could remain now, had nothing been spent since s.
+// The quota is not whole again before the reset, which may be rounded up.
+func (q *quota) mostSince(s sample, size float64, now time.Time) float64 {
+	left, passed, reset := min(s.remaining+q.rounding(s.remaining), size), now.Sub(s.sentAt), s.reset-time.Second
+	if s.sent == 0 || passed >= reset {
+		return size
+	}
+	return left + (size-left)*float64(passed)/float64(reset)
+}
+
 // doubtEstimate takes in the count of a call that succeeded. Those of its volley that have done so cannot
-// have been charged more than all that is used. If they were thought to be, the cost starts again from there.
+// have been charged more than the count can have fallen. If they were thought to be, the cost starts again from there.
 func (d debit) doubtEstimate(r *wire.Quota, c *Call, now time.Time) {
 	q, v := d.quota, d.volley
 	if !q.tokens || q.limit != nil || r.Limit <= 0 || r.Cost > 0 || d.estimate == 1 || now.Before(q.believedUntil) {
@@ -74,7 +93,7 @@ func (d debit) doubtEstimate(r *wire.Quota, c *Call, now time.Time) {
 	if q.loose {
 		believed = q.cost(v.succeeded)
 	}
-	if used := float64(r.Limit) - lowest; believed > 1.25*(used+q.rounding(lowest)) {
+	if used := q.mostSince(v.before, float64(r.Limit), now) - lowest; believed > 1.25*(used+q.rounding(lowest)) {
 		q.loose, q.fallen, q.estimated = true, max(used, 1), float64(v.succeeded)
 		q.scale = q.fallen / q.estimated
 		q.answered, q.passed = sample{remaining: lowest, sentAt: c.sentAt, sent: c.sent}, d.countedBefore+v.succeeded-v.refused
@@ -85,7 +104,11 @@ func (d debit) doubtEstimate(r *wire.Quota, c *Call, now time.Time) {
 // for all of max_tokens, and have given most of it back by the time that it answers.
 func (c *Call) believeEstimates(now time.Time) {
 	for _, d := range c.debits {
-		if d.loose && d.last.remaining < float64(d.estimate) {
+		if d.last.remaining >= float64(d.estimate) {
+			continue
+		}
+		d.cacheMissed = d.cacheMissed || c.request.Cacheable
+		if d.loose {
 			d.loose, d.believedUntil = false, now.Add(believedFor)
 		}
 	}

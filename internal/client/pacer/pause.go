@@ -135,12 +135,13 @@ func (c *Call) rest(v *Verdict, reply *dialect.Reply, now time.Time) {
 	}
 
 	for _, q := range quotas {
+		overdrawn := q.isOverdrawn(reply.RetryAfter)
 		if c.sent > q.paused { // those that were in flight with the first are no new evidence
 			q.paused, q.refusals = p.tick(), q.refusals+1
 			if q.refusals == 1 {
 				q.firstPaused = q.paused
 			}
-			if q.refusals > 1 && spent && !probing && q.markShared(now) { // a new window was spent before this client touched it
+			if q.refusals > 1 && spent && !probing && !overdrawn && q.markShared(now) { // a new window was spent before this client touched it
 				v.Shared = append(v.Shared, q.reading())
 			}
 		}
@@ -164,7 +165,9 @@ func (c *Call) rest(v *Verdict, reply *dialect.Reply, now time.Time) {
 		if q.early.refuse() {
 			v.Uncounted = p.config.Advice.Attempts > 1
 		}
-		q.doubtRefill()
+		if !overdrawn {
+			q.doubtRefill()
+		}
 		if q.rate == 0 || !spent { // an empty bucket needs no probe to tell when it has room
 			q.forget(p.tick())
 		}

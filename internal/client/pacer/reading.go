@@ -245,3 +245,10 @@ func (q *quota) doubtRefill() {
 		q.refill, q.rate = atReset, 0
 	}
 }
+
+// isOverdrawn reports whether a refusal comes from a bucket that is paying off answers which
+// were charged after their headers had left. A window would promise no room before its reset.
+func (q *quota) isOverdrawn(retryAfter time.Duration) bool {
+	const rounding = 2 * time.Second
+	return q.tokens && q.refill == steadily && q.last.remaining == 0 && retryAfter >= 0 && retryAfter+rounding < q.last.reset
+}

@@ -19,6 +19,8 @@ type volley struct {
 	// refused sums those that were refused, of these and of the earlier calls. Refusals are quick.
 	refused int64
 	lowest  float64
+	// before is the last reading that came before any of these left.
+	before sample
 }
 
 // passed sums the estimates of the calls up to the last of these, less those that cost nothing.
@@ -32,6 +34,7 @@ func (q *quota) joinVolley(estimate int64, now time.Time) *volley {
 	}
 	if v.away == 0 { // it is new, or no call needs it any more
 		q.volley, q.volleyBegan, v.lowest, v.succeeded, v.refused = v, now, math.Inf(1), 0, q.refused
+		v.before = q.last
 	}
 	v.through, v.away = q.sent+estimate, v.away+estimate
 	return v
