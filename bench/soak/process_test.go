@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -138,28 +140,36 @@ func (p *process) footprint() footprint {
 	return f
 }
 
-func (s *site) footprints() map[*process]footprint {
-	all := map[*process]footprint{s.pace: s.pace.footprint()}
-	for _, g := range s.gateways {
-		all[g] = g.footprint()
-	}
+// footprints are each process's, in the order that they were taken.
+type footprints map[*process][]footprint
+
+func (all footprints) take(s *site) {
+	processes := append([]*process{s.pace}, s.gateways...)
 	for _, sh := range s.shops() {
-		for _, node := range sh.nodes {
-			all[node] = node.footprint()
-		}
+		processes = append(processes, sh.nodes...)
 	}
-	return all
+	for _, p := range processes {
+		all[p] = append(all[p], p.footprint())
+	}
 }
 
-// judgeFootprints leaves room for idle connections and uncollected garbage. In
-// a full run, a leak by any one kind of client would be far larger.
-func (s *site) judgeFootprints(firsts map[*process]footprint) {
-	for p, first := range firsts {
-		last := p.footprint()
-		s.t.Logf("%s: %.1f to %.1f MiB, %v to %v goroutines, %v to %v descriptors", p.name,
-			first.residentMiB, last.residentMiB, first.goroutines, last.goroutines, first.descriptors, last.descriptors)
-		if last.residentMiB > first.residentMiB+16 || last.goroutines > first.goroutines+30 || last.descriptors > first.descriptors+30 {
-			s.t.Errorf("%s grew", p.name)
+// judge leaves room for idle connections and uncollected garbage. In a full run, a leak
+// by any one kind of client would be far larger. A gateway collects so seldom that its
+// heap takes minutes to fill, so memory is compared from the run's second quarter to its last.
+func (all footprints) judge(t *testing.T) {
+	for p, taken := range all {
+		quarter := len(taken) / 4
+		first, last := taken[0], taken[len(taken)-1]
+		early, late := medianMiB(taken[quarter:2*quarter+1]), medianMiB(taken[len(taken)-1-quarter:])
+		t.Logf("%s: %.1f to %.1f MiB, %v to %v goroutines, %v to %v descriptors", p.name,
+			early, late, first.goroutines, last.goroutines, first.descriptors, last.descriptors)
+		if late > early+16 || last.goroutines > first.goroutines+30 || last.descriptors > first.descriptors+30 {
+			t.Errorf("%s grew", p.name)
 		}
 	}
+}
+
+func medianMiB(taken []footprint) float64 {
+	bySize := func(a, b footprint) int { return cmp.Compare(a.residentMiB, b.residentMiB) }
+	return slices.SortedFunc(slices.Values(taken), bySize)[len(taken)/2].residentMiB
 }

@@ -69,10 +69,10 @@ func TestSoak(t *testing.T) {
 	}
 
 	cycle := min(*duration, longestCycle)
-	s.trouble(l, cycle)
-	first := s.footprints()
-	for range *duration/cycle - 1 {
+	taken := footprints{}
+	for range *duration / cycle {
 		s.trouble(l, cycle)
+		taken.take(s)
 	}
 	stop()
 	running.Wait()
@@ -87,7 +87,8 @@ func TestSoak(t *testing.T) {
 		sh.judgeBills()
 	}
 	s.onForgetful.judgeCounters(int64(*duration / cycle))
-	s.judgeFootprints(first)
+	taken.take(s)
+	taken.judge(t)
 }
 
 func newSite(t *testing.T) *site {
