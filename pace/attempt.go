@@ -77,7 +77,9 @@ func (p *progress) trace() *httptrace.ClientTrace {
 // On the new connection, HTTP/2 looks at the context before it writes.
 // HTTP/1 does not, but then the connection is this request's alone.
 func (p *progress) gotConn(info httptrace.GotConnInfo) {
-	p.connected.Store(true)
+	if p.connected.Store(true); p.cancel == nil {
+		return
+	}
 	p.onHTTP2.Store(isHTTP2(info.Conn))
 	if p.wroteHTTP1.Load() {
 		if p.cancel(errReplyLost); !p.onHTTP2.Load() {

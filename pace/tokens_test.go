@@ -54,14 +54,7 @@ func prompts(t *testing.T, a *api, callers, times int, body string) {
 	for range callers {
 		all.Go(func() {
 			for sent.Add(1) <= int64(times) {
-				r, _ := http.NewRequestWithContext(t.Context(), "POST", "http://api.test/v1/messages", strings.NewReader(body))
-				r.Header.Set("Content-Type", "application/json")
-				resp, err := client.RoundTrip(r)
-				if err != nil {
-					t.Error(err)
-					return
-				}
-				resp.Body.Close()
+				expect(t, client, 200, "POST /v1/messages "+body, "Content-Type: application/json")
 			}
 		})
 	}

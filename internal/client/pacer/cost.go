@@ -102,6 +102,7 @@ func (d debit) doubtEstimate(r *wire.Quota, c *Call, now time.Time) {
 
 // believeEstimates takes in a refusal that no count explains. An API may want room
 // for all of max_tokens, and have given most of it back by the time that it answers.
+// Or the prompt was not in its cache.
 func (c *Call) believeEstimates(now time.Time) {
 	for _, d := range c.debits {
 		if d.last.remaining >= float64(d.estimate) {
