@@ -125,3 +125,17 @@ func TestAnOverdrawnBucketIsStillABucket(t *testing.T) {
 		})
 	}
 }
+
+func TestALowEstimateIsCorrectedBeforeTheBucketIsEmpty(t *testing.T) {
+	for _, answering := range []time.Duration{0, 30 * time.Millisecond, 100 * time.Millisecond, time.Second} {
+		bubble(t, fmt.Sprint("answers take ", answering), func(t *testing.T) {
+			b := &tokenBucket{unit: "Input-Tokens", size: 80_000}
+			a := serve(func(w http.ResponseWriter, _ *http.Request) {
+				b.admit(w, 1201, 1201) // a fifth over the estimate
+				time.Sleep(answering)
+			})
+			prompts(t, a, 16, 100, `{"model":"m","max_tokens":100,"messages":"`+strings.Repeat("the ", 1000)+`"}`)
+			equal(t, "refusals", a.answered(429), 0)
+		})
+	}
+}

@@ -97,7 +97,7 @@ func TestTheOpenAISDKIsPacedByTokens(t *testing.T) {
 			})
 			return err
 		}
-		if lost := failures(10, func() error { return ask("small", 500) }); lost > 0 || a.refused.Load() > 4 {
+		if lost := failures(10, func() error { return ask("small", 500) }); lost > 0 || a.refused.Load() > 0 {
 			t.Errorf("%d were lost, and %d refused", lost, a.refused.Load())
 		}
 

@@ -29,7 +29,7 @@ func (v *volley) passed() int64 { return v.through - v.refused }
 // joinVolley returns the volley of a call that leaves now, before the quota's sums include it.
 func (q *quota) joinVolley(estimate int64, now time.Time) *volley {
 	v := q.volley
-	if v == nil || v.away > 0 && (now.Sub(q.departedAt) > raceTime || now.Sub(q.volleyBegan) > refusalTime) {
+	if v == nil || v.away > 0 && q.volleyIsOver(now) {
 		v = new(volley)
 	}
 	if v.away == 0 { // it is new, or no call needs it any more
@@ -38,4 +38,11 @@ func (q *quota) joinVolley(estimate int64, now time.Time) *volley {
 	}
 	v.through, v.away = q.sent+estimate, v.away+estimate
 	return v
+}
+
+// volleyIsOver reports whether a call that leaves now is too late for the latest volley. Once a count
+// has come back, it is: callers who send again on each reply would otherwise keep one volley open,
+// and nothing is learned of costs until it ends.
+func (q *quota) volleyIsOver(now time.Time) bool {
+	return !math.IsInf(q.volley.lowest, 1) || now.Sub(q.departedAt) > raceTime || now.Sub(q.volleyBegan) > refusalTime
 }
