@@ -139,3 +139,31 @@ func TestALowEstimateIsCorrectedBeforeTheBucketIsEmpty(t *testing.T) {
 		})
 	}
 }
+
+func TestADebtThatGrowsLosesNoRequest(t *testing.T) {
+	bubble(t, "for a while", func(t *testing.T) {
+		b := &tokenBucket{unit: "Output-Tokens", size: 12_000, used: 12_200, at: time.Now()}
+		a := serve(func(w http.ResponseWriter, _ *http.Request) { b.admit(w, 1, 0) })
+		for i := range time.Duration(20) { // streams end one by one
+			time.AfterFunc(i*time.Second, func() {
+				b.mu.Lock()
+				defer b.mu.Unlock()
+				b.spend(200)
+			})
+		}
+		prompts(t, a, 1, 1, `{"model":"m","max_tokens":10}`)
+		if a.answered(429) < 4 {
+			t.Errorf("%d refusals would not have used up the attempts", a.answered(429))
+		}
+	})
+	bubble(t, "for ever", func(t *testing.T) {
+		a := serve(func(w http.ResponseWriter, _ *http.Request) {
+			b := &tokenBucket{unit: "Output-Tokens", size: 12_000, used: 12_200, at: time.Now()}
+			b.admit(w, 1, 0)
+		})
+		givesUp(t.Context(), t, a.client(), `POST /v1/messages {"model":"m"}`, "Content-Type: application/json")
+		if most := 5*time.Minute + 3*time.Minute; a.elapsed() > most { // max_wait, and the attempts after it
+			t.Errorf("gave up after %v", a.elapsed())
+		}
+	})
+}

@@ -333,6 +333,39 @@ func TestAVolleyIsCountedOnceInWhateverOrderItArrives(t *testing.T) {
 	}
 }
 
+func TestABucketThatWasOutrunIsStillABucket(t *testing.T) {
+	tell(t, "", func(s *story) {
+		s.answer(s.goesAfter(0, s.prompt(1000)), 200, count("Tokens", 60_000, 59_000, "1.001s")...)
+		s.answer(s.goesAfter(0, s.prompt(50_000)), 200, count("Tokens", 60_000, 9000, "51.001s")...)
+		leaving := func(left int) []string { return count("Tokens", 60_000, left, fmt.Sprint(60_001-left, "ms")) }
+		s.answer(s.goesAfter(0, s.prompt(100)), 429, append(leaving(100), "Retry-After: 1")...)
+		if v := s.answer(s.goesAfter(time.Second, s.prompt(100)), 429, append(leaving(1100), "Retry-After: 1")...); len(v.Shared) > 0 {
+			s.Error("it is taken to be shared")
+		}
+		first, second := s.goesAfter(time.Second, s.prompt(100)), s.goesAfter(refusalTime, s.prompt(100))
+		s.answer(first, 200, leaving(2000)...)
+		s.answer(second, 200, leaving(2200)...)
+		start := time.Now()
+		if err := s.prompt(3000).Wait(); err != nil || time.Since(start) > 3*time.Second {
+			s.Errorf("got %v after %v, though room comes in 2 s", err, time.Since(start))
+		}
+	})
+}
+
+func TestASlowAnswersCountMayBeNew(t *testing.T) {
+	tell(t, "", func(s *story) {
+		s.answer(s.goesAfter(0, s.call("GET /")), 200, count("Requests", 61, 50, "10.001s")...)
+		s.answer(s.goesAfter(0, s.call("GET /")), 200, count("Requests", 61, 1, "59.001s")...)
+		slow := s.goesAfter(0, s.call("GET /"))
+		time.Sleep(3 * time.Second)
+		s.answer(slow, 200, count("Requests", 61, 3, "57.001s")...)
+		for range 3 {
+			s.goesAfter(0, s.call("GET /"))
+		}
+		s.goesAfter(time.Second, s.call("GET /"))
+	})
+}
+
 // spendWindow answers c as the first and only request of a window, whose reset is a Unix time.
 func (s *story) spendWindow(c *Call, seconds int64) {
 	header := count("Requests", 1, 0, fmt.Sprint(time.Now().Unix()+seconds))

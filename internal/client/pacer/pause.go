@@ -135,13 +135,13 @@ func (c *Call) rest(v *Verdict, reply *dialect.Reply, now time.Time) {
 	}
 
 	for _, q := range quotas {
-		overdrawn := q.isOverdrawn(reply.RetryAfter)
+		outrun := q.isOutrun(reply.RetryAfter)
 		if c.sent > q.paused { // those that were in flight with the first are no new evidence
 			q.paused, q.refusals = p.tick(), q.refusals+1
 			if q.refusals == 1 {
 				q.firstPaused = q.paused
 			}
-			if q.refusals > 1 && spent && !probing && !overdrawn && q.markShared(now) { // a new window was spent before this client touched it
+			if q.refusals > 1 && spent && !probing && !outrun && q.markShared(now) { // a new window was spent before this client touched it
 				v.Shared = append(v.Shared, q.reading())
 			}
 		}
@@ -162,13 +162,14 @@ func (c *Call) rest(v *Verdict, reply *dialect.Reply, now time.Time) {
 		if hint < 0 && spent {
 			q.pausedUntil = latest(q.pausedUntil, q.resetsBy)
 		}
-		if q.early.refuse() {
+		// Answers that are still being written may put off the time that a bucket named, more than once.
+		if q.early.refuse() || outrun && now.Sub(history.firstAt) < p.config.Advice.MaxWait {
 			v.Uncounted = p.config.Advice.Attempts > 1
 		}
-		if !overdrawn {
+		if !outrun {
 			q.doubtRefill()
 		}
-		if q.rate == 0 || !spent { // an empty bucket needs no probe to tell when it has room
+		if q.rate == 0 || !spent || outrun { // a bucket needs no probe while its count can be believed
 			q.forget(p.tick())
 		}
 		v.Reopens = latest(v.Reopens, q.pausedUntil)

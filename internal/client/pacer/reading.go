@@ -116,7 +116,7 @@ func (d debit) observeBucket(s sample, wasBucket bool, now time.Time) {
 	if !wasBucket { // there is no account yet, so suppose that nobody else has spent any
 		own = float64(q.size) - q.cost(q.sent)
 	}
-	// A count is taken when the request arrives, however long its answer then takes.
+	// A count may be taken when the request arrives, or only when its answer leaves.
 	age := max(now.Sub(s.sentAt)-refusalTime, 0)
 	refilled := v.lowest + q.rate*age.Seconds()
 	if v.through < q.last.sentThrough { // a later volley has been read
@@ -127,7 +127,7 @@ func (d debit) observeBucket(s sample, wasBucket bool, now time.Time) {
 		if age == 0 { // where replies are quick, any call in flight may not have arrived
 			away = q.inFlight
 		}
-		least := min(refilled-q.rounding(v.lowest), float64(q.size)) - later - q.cost(away)
+		least := min(v.lowest-q.rounding(v.lowest), float64(q.size)) - later - q.cost(away)
 		q.remaining = min(max(own, least), refilled-later)
 	}
 	q.state, q.warnedLow = shown, q.warnedLow && s.remaining*2 < float64(q.size)
@@ -246,9 +246,10 @@ func (q *quota) doubtRefill() {
 	}
 }
 
-// isOverdrawn reports whether a refusal comes from a bucket that is paying off answers which
-// were charged after their headers had left. A window would promise no room before its reset.
-func (q *quota) isOverdrawn(retryAfter time.Duration) bool {
+// isOutrun reports whether a refusal comes from a bucket of tokens that was spent faster than its counts
+// showed: estimates were low, or answers were charged after their headers had left. A window would
+// promise no room before its reset.
+func (q *quota) isOutrun(retryAfter time.Duration) bool {
 	const rounding = 2 * time.Second
-	return q.tokens && q.refill == steadily && q.last.remaining == 0 && retryAfter >= 0 && retryAfter+rounding < q.last.reset
+	return q.tokens && q.refill == steadily && retryAfter >= 0 && retryAfter+rounding < q.last.reset
 }

@@ -17,7 +17,7 @@ type Verdict struct {
 	// Refused says that a limit turned the request away for now. The next Wait sits out the pause.
 	Refused bool
 	// Uncounted says that the refusal uses up no attempt: the request was a probe,
-	// or only lost a race for a quota that others are getting through.
+	// or only lost a race for a quota that others are getting through, or are still being charged to.
 	Uncounted bool
 	// Reopens is when a refusal's pause ends.
 	Reopens time.Time
