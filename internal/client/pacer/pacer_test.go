@@ -352,6 +352,38 @@ func TestABucketThatWasOutrunIsStillABucket(t *testing.T) {
 	})
 }
 
+func TestAnOutrunBucketNeedNotNameAWait(t *testing.T) {
+	tell(t, "", func(s *story) {
+		s.answer(s.goesAfter(0, s.prompt(1000)), 200, count("Tokens", 60_000, 59_000, "1.001s")...)
+		s.answer(s.goesAfter(0, s.prompt(50_000)), 200, count("Tokens", 60_000, 9000, "51.001s")...)
+		c := s.prompt(100)
+		for i := range 4 {
+			if err := c.Wait(); err != nil {
+				s.Fatal(err)
+			}
+			if v := s.answer(c, 429, count("Tokens", 60_000, 0, "61.001s")...); !v.Uncounted {
+				s.Errorf("refusal %d used up an attempt", i+1)
+			}
+		}
+	})
+}
+
+func TestABucketIsNotWaitedForPastItsReset(t *testing.T) {
+	tell(t, "", func(s *story) {
+		var probes []*Call // which together are thought to cost far more than the bucket holds
+		for range 10 {
+			probes = append(probes, s.prompt(20_000))
+			if err := probes[len(probes)-1].Wait(); err != nil {
+				s.Fatal(err)
+			}
+		}
+		s.answer(probes[0], 200, count("Tokens", 60_000, 40_000, "20.001s")...)
+		if v := s.answer(probes[9], 429, count("Tokens", 60_000, 1, "59.999s")...); time.Until(v.Reopens) > time.Minute {
+			s.Errorf("it reopens in %v", time.Until(v.Reopens))
+		}
+	})
+}
+
 func TestASlowAnswersCountMayBeNew(t *testing.T) {
 	tell(t, "", func(s *story) {
 		s.answer(s.goesAfter(0, s.call("GET /")), 200, count("Requests", 61, 50, "10.001s")...)

@@ -99,11 +99,13 @@ func (c *Call) hint(reply *dialect.Reply, spent []*quota, now time.Time) time.Du
 		return wait
 	}
 	for _, q := range spent {
-		if q.rate > 0 {
-			wait = max(wait, timeFor(q.need(c)-q.level(now), q.rate), 0)
-		} else {
-			wait = max(wait, q.last.reset)
+		room := q.last.reset
+		if q.rate > 0 { // its level errs low, and the API has said when it will be whole
+			if refill := max(timeFor(q.need(c)-q.level(now), q.rate), 0); room <= 0 || refill < room {
+				room = refill
+			}
 		}
+		wait = max(wait, room)
 	}
 	return wait
 }
@@ -162,7 +164,7 @@ func (c *Call) rest(v *Verdict, reply *dialect.Reply, now time.Time) {
 		if hint < 0 && spent {
 			q.pausedUntil = latest(q.pausedUntil, q.resetsBy)
 		}
-		// Answers that are still being written may put off the time that a bucket named, more than once.
+		// Answers that are still being written may put off the time when a bucket has room, more than once.
 		if q.early.refuse() || outrun && now.Sub(history.firstAt) < p.config.Advice.MaxWait {
 			v.Uncounted = p.config.Advice.Attempts > 1
 		}

@@ -248,8 +248,8 @@ func (q *quota) doubtRefill() {
 
 // isOutrun reports whether a refusal comes from a bucket of tokens that was spent faster than its counts
 // showed: estimates were low, or answers were charged after their headers had left. A window would
-// promise no room before its reset.
+// name no wait but its reset. retryAfter is -1 if none is named.
 func (q *quota) isOutrun(retryAfter time.Duration) bool {
 	const rounding = 2 * time.Second
-	return q.tokens && q.refill == steadily && retryAfter >= 0 && retryAfter+rounding < q.last.reset
+	return q.tokens && q.refill == steadily && retryAfter+rounding < q.last.reset
 }
