@@ -30,7 +30,7 @@ type patientConn struct {
 
 func dialPatiently(timeout time.Duration) func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
 	return func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-		plain, err := dialer.DialContext(ctx, "tcp", address)
+		plain, err := dial(ctx, address, *dialer)
 		if err != nil {
 			return nil, err
 		}
@@ -41,6 +41,21 @@ func dialPatiently(timeout time.Duration) func(context.Context, string, *net.Dia
 		host, _, _ := net.SplitHostPort(address) // it has just been dialled
 		// The handshake falls under the first command's deadline.
 		return tls.Client(conn, tlsFor(config, host)), nil
+	}
+}
+
+// dial is as patient as a read, since a pause of this process also fails a connection that has been made.
+func dial(ctx context.Context, address string, dialer net.Dialer) (net.Conn, error) {
+	for tries, timeout := 0, dialer.Timeout; ; tries++ {
+		deadline := time.Now().Add(dialer.Timeout)
+		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if err == nil || time.Now().Before(deadline) {
+			return conn, err
+		}
+		// Unlike a read, it has to start over, so each try gets longer.
+		if dialer.Timeout = extension(timeout, deadline, tries) << tries; dialer.Timeout == 0 {
+			return nil, err
+		}
 	}
 }
 
@@ -73,18 +88,25 @@ func (c *patientConn) Write(b []byte) (int, error) {
 	}
 }
 
-// extend grants more time after a missed deadline: all of it again if this
-// process was late to notice, and otherwise one last look.
+// extend reports whether err is a missed deadline that has now been moved.
 func (c *patientConn) extend(err error, tries int) bool {
 	deadline := c.deadline.Load()
-	if !errors.Is(err, os.ErrDeadlineExceeded) || deadline == nil || tries >= maxExtensions {
+	if !errors.Is(err, os.ErrDeadlineExceeded) || deadline == nil {
 		return false
 	}
-	more := c.timeout / 10
-	if time.Since(*deadline) > more {
-		more = c.timeout
-	} else if tries > 0 {
-		return false
+	more := extension(c.timeout, *deadline, tries)
+	return more > 0 && c.SetDeadline(time.Now().Add(more)) == nil
+}
+
+// extension returns how much more time is granted after a missed deadline: all of
+// it again if this process was late to notice, and otherwise one last look.
+func extension(timeout time.Duration, deadline time.Time, tries int) time.Duration {
+	switch look := timeout / 10; {
+	case tries < maxExtensions && time.Since(deadline) > look:
+		return timeout
+	case tries == 0:
+		return look
+	default:
+		return 0
 	}
-	return c.SetDeadline(time.Now().Add(more)) == nil
 }

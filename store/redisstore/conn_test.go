@@ -1,9 +1,11 @@
 package redisstore
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,6 +34,47 @@ func TestOnlyRedisSilenceTimesOut(t *testing.T) {
 				time.Sleep(test.paused)
 				if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, test.want) {
 					t.Errorf("got %v, want %v", err, test.want)
+				}
+			})
+		})
+	}
+}
+
+func TestOnlyRedisSilenceFailsADial(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	const timeout = time.Second
+	for name, test := range map[string]struct {
+		pauses   int
+		silent   bool
+		connects bool
+		takes    time.Duration
+	}{
+		"a pause":               {pauses: 1, connects: true, takes: time.Minute},
+		"silence":               {silent: true, takes: timeout + timeout/10},
+		"silence after a pause": {pauses: 1, silent: true, takes: time.Minute + timeout},
+		"pause after pause":     {pauses: 100, takes: (1 + maxExtensions) * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				beforeConnecting := func(ctx context.Context, _, _ string, _ syscall.RawConn) error {
+					if test.pauses--; test.pauses >= 0 {
+						time.Sleep(time.Minute)
+					} else if test.silent {
+						<-ctx.Done()
+					}
+					return ctx.Err()
+				}
+				start := time.Now()
+				conn, err := dial(t.Context(), listener.Addr().String(), net.Dialer{Timeout: timeout, ControlContext: beforeConnecting})
+				if err == nil {
+					defer conn.Close()
+				}
+				if (err == nil) != test.connects || time.Since(start) != test.takes {
+					t.Errorf("got %v after %v, want it to take %v", err, time.Since(start), test.takes)
 				}
 			})
 		})
