@@ -144,8 +144,8 @@ func TestADebtThatGrowsLosesNoRequest(t *testing.T) {
 	bubble(t, "for a while", func(t *testing.T) {
 		b := &tokenBucket{unit: "Output-Tokens", size: 12_000, used: 12_200, at: time.Now()}
 		a := serve(func(w http.ResponseWriter, _ *http.Request) { b.admit(w, 1, 0) })
-		for i := range time.Duration(20) { // streams end one by one
-			time.AfterFunc(i*time.Second, func() {
+		for i := range 20 { // streams end one by one
+			time.AfterFunc(time.Duration(i)*time.Second, func() {
 				b.mu.Lock()
 				defer b.mu.Unlock()
 				b.spend(200)
@@ -161,9 +161,9 @@ func TestADebtThatGrowsLosesNoRequest(t *testing.T) {
 			b := &tokenBucket{unit: "Output-Tokens", size: 12_000, used: 12_200, at: time.Now()}
 			b.admit(w, 1, 0)
 		})
-		givesUp(t.Context(), t, a.client(), `POST /v1/messages {"model":"m"}`, "Content-Type: application/json")
+		e := givesUp(t.Context(), t, a.client(), `POST /v1/messages {"model":"m"}`, "Content-Type: application/json")
 		if most := 5*time.Minute + 3*time.Minute; a.elapsed() > most { // max_wait, and the attempts after it
-			t.Errorf("gave up after %v", a.elapsed())
+			t.Errorf("got %v only after %v", e, a.elapsed())
 		}
 	})
 }
