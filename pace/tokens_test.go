@@ -27,6 +27,15 @@ func (b *tokenBucket) spend(n float64) float64 {
 	return b.used
 }
 
+// chargeAfter spends n later, as the end of a stream does.
+func (b *tokenBucket) chargeAfter(wait time.Duration, n float64) {
+	time.AfterFunc(wait, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.spend(n)
+	})
+}
+
 // admit answers a request that needs so much room, and is charged so much before its header leaves.
 func (b *tokenBucket) admit(w http.ResponseWriter, need, charge float64) bool {
 	b.mu.Lock()
@@ -109,11 +118,7 @@ func TestAnOverdrawnBucketIsStillABucket(t *testing.T) {
 			b := &tokenBucket{unit: "Output-Tokens", size: 12_000}
 			a := serve(func(w http.ResponseWriter, _ *http.Request) {
 				if b.admit(w, 1, 0) { // a stream is charged after its header
-					time.AfterFunc(writing, func() {
-						b.mu.Lock()
-						defer b.mu.Unlock()
-						b.spend(200)
-					})
+					b.chargeAfter(writing, 200)
 				}
 			})
 			prompts(t, a, 16, 200, `{"model":"m","max_tokens":8192}`)
@@ -145,11 +150,7 @@ func TestADebtThatGrowsLosesNoRequest(t *testing.T) {
 		b := &tokenBucket{unit: "Output-Tokens", size: 12_000, used: 12_200, at: time.Now()}
 		a := serve(func(w http.ResponseWriter, _ *http.Request) { b.admit(w, 1, 0) })
 		for i := range 20 { // streams end one by one
-			time.AfterFunc(time.Duration(i)*time.Second, func() {
-				b.mu.Lock()
-				defer b.mu.Unlock()
-				b.spend(200)
-			})
+			b.chargeAfter(time.Duration(i)*time.Second, 200)
 		}
 		prompts(t, a, 1, 1, `{"model":"m","max_tokens":10}`)
 		if a.answered(429) < 4 {

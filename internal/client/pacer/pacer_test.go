@@ -62,14 +62,20 @@ func (s *story) prompt(tokens int64) *Call {
 	return c
 }
 
-// goesAfter checks how long a call waits, to a twentieth.
-func (s *story) goesAfter(want time.Duration, c *Call) *Call {
+// wait returns how long a call waits before it goes.
+func (s *story) wait(c *Call) time.Duration {
 	s.Helper()
 	start := time.Now()
 	if err := c.Wait(); err != nil {
 		s.Fatal(err)
 	}
-	if got := time.Since(start); (got - want).Abs() > want/20 {
+	return time.Since(start)
+}
+
+// goesAfter checks how long a call waits, to a twentieth.
+func (s *story) goesAfter(want time.Duration, c *Call) *Call {
+	s.Helper()
+	if got := s.wait(c); (got - want).Abs() > want/20 {
 		s.Errorf("waited %v, want %v", got, want)
 	}
 	return c
@@ -345,9 +351,8 @@ func TestABucketThatWasOutrunIsStillABucket(t *testing.T) {
 		first, second := s.goesAfter(time.Second, s.prompt(100)), s.goesAfter(refusalTime, s.prompt(100))
 		s.answer(first, 200, leaving(2000)...)
 		s.answer(second, 200, leaving(2200)...)
-		start := time.Now()
-		if err := s.prompt(3000).Wait(); err != nil || time.Since(start) > 3*time.Second {
-			s.Errorf("got %v after %v, though room comes in 2 s", err, time.Since(start))
+		if got := s.wait(s.prompt(3000)); got > 3*time.Second {
+			s.Errorf("waited %v, though room comes in 2 s", got)
 		}
 	})
 }
@@ -358,9 +363,7 @@ func TestAnOutrunBucketNeedNotNameAWait(t *testing.T) {
 		s.answer(s.goesAfter(0, s.prompt(50_000)), 200, count("Tokens", 60_000, 9000, "51.001s")...)
 		c := s.prompt(100)
 		for i := range 4 {
-			if err := c.Wait(); err != nil {
-				s.Fatal(err)
-			}
+			s.wait(c)
 			if v := s.answer(c, 429, count("Tokens", 60_000, 0, "61.001s")...); !v.Uncounted {
 				s.Errorf("refusal %d used up an attempt", i+1)
 			}
@@ -370,12 +373,10 @@ func TestAnOutrunBucketNeedNotNameAWait(t *testing.T) {
 
 func TestABucketIsNotWaitedForPastItsReset(t *testing.T) {
 	tell(t, "", func(s *story) {
-		var probes []*Call // which together are thought to cost far more than the bucket holds
-		for range 10 {
-			probes = append(probes, s.prompt(20_000))
-			if err := probes[len(probes)-1].Wait(); err != nil {
-				s.Fatal(err)
-			}
+		var probes [10]*Call // which together are thought to cost far more than the bucket holds
+		for i := range probes {
+			probes[i] = s.prompt(20_000)
+			s.wait(probes[i])
 		}
 		s.answer(probes[0], 200, count("Tokens", 60_000, 40_000, "20.001s")...)
 		if v := s.answer(probes[9], 429, count("Tokens", 60_000, 1, "59.999s")...); time.Until(v.Reopens) > time.Minute {

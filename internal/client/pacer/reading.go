@@ -9,6 +9,9 @@ import (
 // Headers give a count, and seldom say how it comes back.
 // That is worked out here, from how one reading differs from those before it.
 
+// resetRounding is how far off a reset in whole seconds may be: Date rounds down, and a reset up.
+const resetRounding = 2 * time.Second
+
 // readings is what a quota keeps of earlier replies.
 type readings struct {
 	// read is the tick at which remaining was set. Calls sent before the tick
@@ -199,7 +202,7 @@ func (d debit) learnRefill(r *wire.Quota, s sample, now time.Time) {
 // resetMoves reports whether two resets differ, though neither has come. A
 // window's stays put, and a bucket's recedes with each request.
 func (q *quota) resetMoves(s sample, now time.Time) bool {
-	rounding := 2 * time.Second // Date rounds down, and a reset up
+	rounding := resetRounding
 	if s.reset%time.Second != 0 {
 		rounding = min(s.reset/10, time.Second)
 	}
@@ -250,6 +253,5 @@ func (q *quota) doubtRefill() {
 // showed: estimates were low, or answers were charged after their headers had left. A window would
 // name no wait but its reset. retryAfter is -1 if none is named.
 func (q *quota) isOutrun(retryAfter time.Duration) bool {
-	const rounding = 2 * time.Second
-	return q.tokens && q.refill == steadily && retryAfter+rounding < q.last.reset
+	return q.tokens && q.refill == steadily && retryAfter+resetRounding < q.last.reset
 }
